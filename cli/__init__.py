@@ -1,0 +1,64 @@
+"""The `moot` command. Each command imports its stage only when it runs, so that help is instant."""
+
+import errno
+import os
+import sqlite3
+import sys
+
+import typer
+
+from . import ask, data, project, students
+
+app = typer.Typer(
+    help="Distil a debate among API models into small local models that hold the same debate offline.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (
+    project.demo,
+    project.init,
+    project.run,
+    project.status,
+    data.cases,
+    data.generate,
+    data.import_,
+    data.transcripts,
+    data.curate,
+    data.export,
+    students.train,
+    students.eval_,
+    ask.ask,
+    ask.serve,
+    students.package,
+    project.forget,
+    students.check,
+):
+    app.command(command.__name__.rstrip("_"))(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app(arguments, prog_name="moot")
+    except SystemExit as ending:
+        raise SystemExit(1 if ending.code == 130 else ending.code) from None
+    except Exception as error:
+        from ..debate.errors import MootError, Stopped
+        from ..workspace.progress import say
+
+        if isinstance(error, MootError):
+            say(f"Error: {error}", "red")
+            sys.exit(2)
+        if isinstance(error, Stopped):
+            say(f"Stopped: {error}", "yellow")
+            sys.exit(1)
+        if isinstance(error, sqlite3.OperationalError) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG):
+            say(f"Stopped: cannot write ({error}); free some disk space or check the workdir, and run again", "yellow")
+            sys.exit(1)
+        if isinstance(error, OSError) and error.filename:
+            say(f"Error: {error.filename}: {error.strerror}; check the path and its permissions", "red")
+            sys.exit(2)
+        raise

@@ -1,0 +1,5 @@
+"""Lets launchers start moot, as in `accelerate launch -m moot.cli train`."""
+
+from . import main
+
+main()

@@ -1,0 +1,59 @@
+"""The commands that put questions to a cast."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from .options import CONFIG, AsJson, CastName, Config, Limit, Set, open_project
+
+
+def ask(
+    question: Annotated[str | None, Argument(help="With no question and no --cases, opens a prompt.")] = None,
+    choice: Annotated[list[str] | None, Option(metavar="TEXT", help="One allowed answer; repeat for each.")] = None,
+    context: Annotated[str, Option(metavar="TEXT", help="Facts that the question rests on.")] = "",
+    cases: Annotated[
+        Path | None, Option(metavar="FILE", help="Answer a file of cases. Running it again resumes.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="FILE", help="A .jsonl, .csv or .xlsx for --cases.")
+    ] = None,
+    limit: Limit = None,
+    cast: CastName = None,
+    config: Config = CONFIG,
+    overrides: Set = None,
+    as_json: AsJson = False,
+) -> None:
+    """Debate a question, or a file of cases."""
+    from ..debate.errors import MootError
+    from . import asking
+
+    project = open_project(config, overrides)
+    if cases and (question or choice or context):
+        raise MootError("--cases brings its own questions, choices and context; leave the others out")
+    if out and not cases:
+        raise MootError("--out goes with --cases; for one question, redirect the output of --json")
+    if cases:
+        whole = asking.ask_file(project, cast, cases, out, limit, as_json)
+    elif question is not None:
+        whole = asking.ask_one(project, cast, question, choice or [], context, as_json)
+    else:
+        whole = asking.prompt(project, cast, context, as_json)
+    raise Exit(0 if whole else 1)
+
+
+def serve(
+    host: Annotated[str, Option(help="Any but a loopback address needs a key in MOOT_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8642,
+    queue: Annotated[int, Option(min=1, help="Debates running or waiting; past it, callers get 429.")] = 256,
+    cast: CastName = None,
+    config: Config = CONFIG,
+    overrides: Set = None,
+) -> None:
+    """Serve the debate through an OpenAI-compatible API."""
+    from ..inference.runner import with_runner
+    from ..web.server import serve
+
+    key = os.environ.get("MOOT_API_KEY")
+    with_runner(open_project(config, overrides), lambda runner: serve(runner, cast, host, port, key, queue))

@@ -1,0 +1,72 @@
+"""Debates in the terminal: one question, a prompt, or a file."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ..debate.errors import MootError
+from ..debate.transcripts import Transcript, Turn
+from ..inference import Debater
+from ..inference.answers_file import answers_writer
+from ..inference.runner import Runner, with_runner
+from ..workspace.intake import take_in
+from ..workspace.progress import bar, say, say_some
+from ..workspace.project import Project
+from ..workspace.reading.choices import trailing_choices
+from .display import line, print_json, show_turn
+
+
+def ask_one(project: Project, cast: str | None, question: str, choices: list[str], context: str, as_json: bool) -> bool:
+    with Debater(project, cast) as debater:
+        return _debate(debater, question, choices, context, as_json)
+
+
+def prompt(project: Project, cast: str | None, context: str, as_json: bool) -> bool:
+    with Debater(project, cast) as debater, suppress(EOFError, KeyboardInterrupt):
+        debater.load()
+        say("Ask a question. For multiple choice, write: question | choice | choice. Ctrl-D ends.")
+        while True:
+            question, *choices = (part.strip() for part in input("" if as_json else "\n? ").split(" | "))
+            try:
+                if question:
+                    _debate(debater, question, choices, context, as_json)
+            except MootError as error:
+                say(f"Error: {error}", "red")
+    return True
+
+
+def _debate(debater: Debater, question: str, choices: list[str], context: str, as_json: bool) -> bool:
+    def show(turn: Turn) -> None:
+        show_turn(turn.role, turn.model, turn.reply)
+
+    if not choices:
+        question, choices = trailing_choices(question)
+    transcript = debater.ask(question, choices, context, None if as_json else show)
+    print_json(transcript) if as_json else line(f"\n{transcript.conclusion}", "bold")
+    return transcript.status == "complete"
+
+
+def ask_file(
+    project: Project, cast: str | None, file: Path, out: Path | None, limit: int | None, as_json: bool
+) -> bool:
+    if out and out.resolve() == file.resolve():
+        raise MootError(f"{out}: this is the file of cases; name another file for the answers")
+    write = answers_writer(out) if out else None
+    reading = take_in(project, [(file, None)])
+    say_some(reading.problems)
+    cases = reading.cases[:limit]
+
+    async def answer(runner: Runner) -> list[Transcript]:
+        players = runner.cast(cast)
+        with bar("Debates", len(cases)) as advance:
+            return await runner.debate_all(players, cases, "ask", lambda _: advance())
+
+    transcripts = with_runner(project, answer)
+    if write:
+        write(cases, transcripts)
+        say(f"Wrote {len(transcripts):,} answers to {out}")
+    for transcript in transcripts:
+        if as_json:
+            print_json(transcript)
+        elif not write:
+            line(f"{transcript.case_id}  {transcript.conclusion}")
+    return not reading.problems and all(transcript.status == "complete" for transcript in transcripts)

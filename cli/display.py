@@ -1,0 +1,72 @@
+"""Printing results: JSON for programs, and plain text and tables for people."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from pydantic_core import to_json
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..debate.cases import LETTERS, Case
+from ..debate.replies import Json, reply_lines
+from ..eval.results import Evaluation
+from ..workspace.progress import printable
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(f"{to_json(value).decode()}\n")
+
+
+def line(text: str = "", style: str | None = None) -> None:
+    console.print(printable(text), style=style, soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text("-" if cell is None else printable(str(cell))) for cell in row))
+    console.print(grid, width=None if console.is_terminal else 200, crop=False)
+
+
+def show_case(case: Case) -> None:
+    line(f"{case.id} ({case.split})" if case.split else case.id, "dim")
+    if case.context:
+        line(case.context)
+    line(case.question, "bold")
+    for letter, choice in zip(LETTERS, case.choices, strict=False):
+        line(f"  {letter}. {choice}")
+    if case.answer:
+        line(f"Reference: {case.answer}", "green")
+
+
+def show_turn(role: str, model: str, reply: Json) -> None:
+    console.print(Text.assemble("\n", (role, "bold cyan"), (f"  {printable(model)}", "dim")))
+    for field, text in reply_lines(reply):
+        console.print(Padding(Text.assemble((f"{field}: ", "dim"), printable(text)), (0, 0, 0, 2), expand=False))
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    def percent(share: float | None) -> str | None:
+        return None if share is None else f"{share:.1%}"
+
+    rows = [
+        (
+            name,
+            percent(s.accuracy),
+            s.interval and "{:.1%} to {:.1%}".format(*s.interval),
+            percent(s.agreement),
+            s.failed,
+            s.abstained,
+        )
+        for name, s in evaluation.systems.items()
+    ]
+    table(("system", "accuracy", "95% interval", "agrees with teacher", "failed", "abstained"), rows)
+    line(evaluation.verdict, "bold")
+    for note in evaluation.notes:
+        line(f"- {note}")
+    line(f"Report: {evaluation.report}")

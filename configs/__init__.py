@@ -1,0 +1,1 @@
+"""Recipes, and the recorded debates that the demo trains on."""

@@ -1,0 +1,1 @@
+"""Making training data: teacher runs, imports, curation and role datasets."""

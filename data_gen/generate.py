@@ -1,0 +1,108 @@
+"""Teacher debates on a project's cases."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ..debate.cases import Case
+from ..debate.errors import MootError, Stopped
+from ..debate.models import Cast
+from ..debate.protocol import hold
+from ..debate.records import digest
+from ..inference.ledger import Ledger
+from ..inference.runner import Runner
+from ..workspace.intake import take_in
+from ..workspace.progress import bar, say_some
+from ..workspace.project import Project
+from ..workspace.store import OPEN_BATCHES
+
+
+@dataclass
+class Generated:
+    cases: int
+    already_done: int
+    bad_rows: int
+    complete: int = 0
+    unreviewed: int = 0
+    failed: int = 0
+    calls: int = 0
+    tokens: int = 0
+    cost: float | None = None
+    errors: dict[str, int] = field(default_factory=dict)
+    stopped: str | None = None
+
+    @property
+    def whole(self) -> bool:
+        return not (self.unreviewed or self.failed or self.bad_rows or self.stopped)
+
+    def summary(self) -> str:
+        counts = f"{self.complete:,} complete, {self.unreviewed:,} unreviewed, {self.failed:,} failed"
+        said = [f"Debates: {counts}, {self.already_done:,} done before, of {self.cases:,} cases."]
+        said += [f"Used {self.calls:,} calls, {spent(self)}."] * bool(self.calls)
+        said += [f"  {count:,} x {error}" for error, count in self.errors.items()]
+        return "\n".join(said + ["Running it again retries those that are not complete."] * bool(self.errors))
+
+
+def teacher_recipe(project: Project) -> str:
+    """Changes with anything that could change a teacher's debate."""
+    teacher = project.config.teacher
+    players = [teacher.endpoints(role)[0].identity for role in project.protocol.roles]
+    return digest(project.protocol.version, players, teacher.solo)
+
+
+def pending_cases(project: Project, cases: list[Case]) -> list[Case]:
+    """The cases with no complete debate by today's teacher, or with none imported if there is no teacher."""
+    recipe = teacher_recipe(project) if project.has_teacher else None
+    done = project.store.debated(recipe) if project.has_store else set()
+    return [case for case in cases if (case.id, case.fingerprint) not in done]
+
+
+def choose_cases(project: Project, limit: int | None) -> tuple[list[Case], list[Case], Generated]:
+    """Every case that was read, the ones to debate now, and a tally to fill."""
+    reading = take_in(project)
+    say_some(reading.problems)
+    say_some(reading.notes)
+    chosen = reading.cases[:limit]
+    pending = pending_cases(project, chosen)
+    if pending and not project.has_teacher:
+        raise MootError(f"{project.path}: `teacher.model` is not set; name a model there, or use `moot import`")
+    return reading.cases, pending, Generated(len(chosen), len(chosen) - len(pending), len(reading.problems))
+
+
+async def generate(runner: Runner, limit: int | None = None, *, batch: bool = False) -> Generated:
+    """Debates the first `limit` cases, skipping what is done. Every reply is stored as it arrives."""
+    project, ledger = runner.project, runner.ledger
+    cases, pending, tally = choose_cases(project, limit)
+    if not project.has_teacher:
+        return tally
+    recipe, statuses, errors = teacher_recipe(project), Counter[str](), Counter[str]()
+    with project.lock("generate"):
+        cast = runner.cast("teacher")
+        runner.screen(cast, pending)
+        project.store.put_cases(cases)
+        with bar("Debates", tally.cases, lambda: spent(ledger), tally.already_done) as advance:
+
+            async def debate(cast: Cast, case: Case) -> None:
+                transcript = await hold(project.protocol, cast, case)
+                project.store.put_transcript(transcript, "generate", recipe)
+                statuses[transcript.status] += 1
+                errors.update(filter(None, [transcript.error]))
+                advance()
+
+            try:
+                # A batch that is still out has been paid for, so its calls must not be made again.
+                if batch or project.store.state(OPEN_BATCHES):
+                    from .batches import debate_in_batches
+
+                    await debate_in_batches(runner, pending, debate)
+                else:
+                    await runner.each(pending, lambda case: debate(cast, case), runner.width(cast))
+            except Stopped as error:
+                tally.stopped = str(error)
+    tally.complete, tally.unreviewed, tally.failed = (statuses[name] for name in ("complete", "unreviewed", "failed"))
+    tally.calls, tally.tokens, tally.cost = ledger.calls, ledger.tokens, ledger.cost
+    tally.errors = dict(errors.most_common(5))
+    return tally
+
+
+def spent(ledger: Ledger | Generated) -> str:
+    return f"{ledger.tokens:,} tokens, {'cost unknown' if ledger.cost is None else f'${ledger.cost:,.4f}'}"

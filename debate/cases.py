@@ -1,0 +1,77 @@
+"""A case: one question for a debate, with its reference answer if it has one."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal, Self
+
+from .errors import MootError
+from .records import Record, digest
+
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+MAX_CASE_CHARS = 200_000
+
+_REFERS_TO_OTHERS = re.compile(
+    r"(?i:\b(?:all|none|both|neither|any|either) (?:of )?(?:the )?(?:above|these|options|choices)\b)"
+    r"|(?i:\b(?:both|options?|choices?) \(?[a-e]\b\)?(?:$| ?(?:and|or|&|,|\+)))"
+    r"|^(?:(?i:only|neither|either) )?\(?[A-Ea-e]\)?(?: ?(?:,|&|\+| and | n?or |和|与) ?\(?[A-Ea-e]\)?)+(?: \w+)?\.?$"
+    r"|以上(?:都|均|皆|全|各)|上述(?:都|均|皆|全|各)"
+)
+# Signs and the marks inside numbers carry meaning; other punctuation does not.
+_TERM = re.compile(r"\d+(?:[.,:/]\d+)*|[\u3400-\u9fff]|[^\W\d_\u3400-\u9fff]+|[-−](?=\s?\d)|[+*/^=<>≤≥%×÷↑↓]")
+_FILLER = frozenset(
+    "an the of is are please kindly following these which what question that this 请 的 下 列 以 哪 项 是 吗 呢".split()
+)
+
+
+class Case(Record):
+    id: str
+    question: str
+    choices: tuple[str, ...] = ()
+    answer: str | None = None
+    context: str = ""
+    split: Split | None = None
+    group: str | None = None
+    topic: str | None = None
+
+    @classmethod
+    def of(cls, question: str, choices: Sequence[str] = (), context: str = "") -> Self:
+        """A checked case with no reference answer, named after its text."""
+        if not question.strip():
+            raise MootError("the question is empty; write one")
+        if isinstance(choices, str) or len(choices) == 1 or len(choices) > len(LETTERS):
+            raise MootError(f"give a list of 2 to {len(LETTERS)} choices, or none")
+        if not all(choice.strip() for choice in choices):
+            raise MootError("a choice is empty; write it or remove it")
+        size = len(question) + len(context) + sum(map(len, choices))
+        if size > MAX_CASE_CHARS:
+            raise MootError(f"the case has {size:,} characters and the limit is {MAX_CASE_CHARS:,}; shorten it")
+        name = digest(question, context, list(choices))[:12]
+        return cls(id=name, question=question, choices=tuple(choices), context=context)
+
+    def blind(self) -> "Case":
+        """All that a model may see."""
+        return Case(id=self.id, question=self.question, choices=self.choices, context=self.context)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for cases with exactly the same text."""
+        return digest(self.question, self.context, self.choices)
+
+    @property
+    def likeness(self) -> str:
+        """Equal for near-copies: letter case, punctuation, filler words and the choices' order are ignored."""
+        stem = [term for term in terms(f"{self.context} {self.question}") if term not in _FILLER]
+        return digest(stem or self.question, sorted(map(terms, self.choices)))
+
+    @property
+    def lettered(self) -> bool:
+        """Whether a choice refers to others, which then need their letters and order."""
+        return any(_REFERS_TO_OTHERS.search(choice) for choice in self.choices)
+
+
+def terms(text: str) -> list[str]:
+    """Lower-case words, numbers, signs and single Chinese characters."""
+    return _TERM.findall(unicodedata.normalize("NFKC", text).casefold())

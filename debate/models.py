@@ -1,0 +1,59 @@
+"""A model is one async call, and a cast gives each role a model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from .records import Record
+from .replies import Json
+
+Message = dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    case_id: str
+    role: str
+    messages: list[Message]
+    schema: Json
+    read: Callable[[str], Json]
+    """Turns a model's text into the reply, or raises `InvalidReply`."""
+    sample: int = 0
+    """0 is the model's usual reply; each higher number is another draw."""
+    odds: str | None = None
+    """A field with a fixed set of values, whose probabilities are wanted."""
+
+
+class Usage(Record):
+    """What a call took. A figure that nobody measured is None."""
+
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+
+class Completion(Record):
+    text: str
+    model: str
+    usage: Usage = Usage()
+    odds: dict[str, float] | None = None
+
+
+class Model(Protocol):
+    @property
+    def brief(self) -> bool:
+        """Whether it was trained on the brief prompts, and so needs no instructions."""
+        ...
+
+    async def __call__(self, call: Call) -> Completion:
+        """Raises `TurnFailed` when it has no reply to give."""
+        ...
+
+
+@dataclass(frozen=True)
+class Cast:
+    name: str
+    models: Mapping[str, Model]
+    solo: bool = False
+    """Whether the first role answers alone, with no debate."""

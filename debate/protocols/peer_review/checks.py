@@ -1,0 +1,44 @@
+"""Automatic checks that need to know what a verdict or a decision means."""
+
+from collections.abc import Iterator
+
+from ...answers import is_right, same_answer
+from ...cases import Case
+from ...lessons import Check
+from ...transcripts import Turn
+from .replies import ANSWER_STANDS
+
+
+def checks(turn: Turn, case: Case) -> Iterator[Check]:
+    if turn.role == "solver":
+        return
+    fault = _review_fault(turn) if turn.role == "reviewer" else _ruling_fault(turn, case)
+    yield Check(name="consistent", passed=not fault, reason=fault or "the reply agrees with itself")
+    right = is_right(turn.inputs["solution"]["answer"], case)
+    if turn.role == "reviewer" and right is not None:
+        verdict = turn.reply["verdict"]
+        # A major revision fits either way: a right answer can rest on faulty reasoning.
+        passed = verdict == "major" or right == (verdict in ANSWER_STANDS)
+        yield Check(name="reference", passed=passed, reason=f"'{verdict}' on a {'right' if right else 'wrong'} answer")
+
+
+def _review_fault(turn: Turn) -> str | None:
+    verdict, kind = turn.reply["verdict"], turn.reply["kind"]
+    if verdict == "accept" and kind != "none":
+        return f"accepts, yet names an error of kind '{kind}'"
+    if verdict != "accept" and (kind == "none" or turn.reply.get("findings") == []):
+        return f"gives '{verdict}', yet names no error"
+    return None
+
+
+def _ruling_fault(turn: Turn, case: Case) -> str | None:
+    reply, solution = turn.reply, turn.inputs["solution"]
+    if reply["decision"] == "keep" and same_answer(reply["answer"], solution["answer"], case.choices) is False:
+        return "says 'keep', yet changes the answer"
+    if reply["decision"] == "fix" and all(reply[field] == solution[field] for field in solution):
+        return "says 'fix', yet changes nothing"
+    if "rulings" in reply:
+        findings = sum(len(review["findings"]) for review in turn.inputs["reviews"])
+        if sorted(ruling["finding"] for ruling in reply["rulings"]) != list(range(1, findings + 1)):
+            return f"does not rule once on each of the {findings} findings"
+    return None

@@ -1,0 +1,18 @@
+"""The base of moot's records, and the hash that names them."""
+
+import hashlib
+import json
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    """Immutable, and strict about unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def digest(*parts: object) -> str:
+    """A hash of JSON values. Stores keep these as keys, so the recipe must never change."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -1,0 +1,1 @@
+"""Scoring casts on held-out cases, and the report."""

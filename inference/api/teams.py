@@ -1,0 +1,56 @@
+"""Building the backends of a configured team of API models."""
+
+from ...debate.errors import MootError
+from ...workspace.project import Project
+from ...workspace.settings import Endpoint, Team
+from ..ledger import Budget, Ledger
+from .backend import ApiBackend
+from .connection import Connection
+from .gate import Gate
+from .prices import find_rates
+
+
+class ApiTeam:
+    def __init__(self, project: Project, name: str, team: Team, ledger: Ledger) -> None:
+        self._project, self._team, self._ledger = project, team, ledger
+        self._section = name if name == "teacher" else f"casts.{name}"
+        self._backends: dict[str, ApiBackend] = {}
+        self._gates: dict[object, Gate] = {}
+        self._budget = None
+        if team.budget:
+            spent = sum(row["cost"] or 0 for row in project.store.spending() if row["cast"] == name)
+            self._budget = Budget(team.budget, spent, f"{self._section}.budget")
+
+    def backends(self, role: str) -> list[ApiBackend]:
+        """Roles with the same settings share a backend, and so what it has learned about its server."""
+        made = []
+        for endpoint in self._team.endpoints(role):
+            if not endpoint.model:
+                raise MootError(f"{self._project.path}: no model plays the {role}; name one in {self._section}.model")
+            if (key := repr(endpoint)) not in self._backends:
+                self._backends[key] = self._backend(endpoint, endpoint.model)
+            made.append(self._backends[key])
+        return made
+
+    def _backend(self, endpoint: Endpoint, model: str) -> ApiBackend:
+        if endpoint.azure_api_version and not endpoint.base_url:
+            raise MootError(f"{self._project.path}: Azure needs {self._section}.base_url; give your resource's URL")
+        connection = Connection(endpoint, self._project.root)
+        # Providers count limits by model, so backends that differ only in sampling share a gate.
+        limits = (endpoint.concurrency, endpoint.requests_per_minute, endpoint.tokens_per_minute)
+        gate = self._gates.setdefault((connection.url, model, limits), Gate(endpoint, self._ledger))
+        rates = find_rates(model, connection.url, self._team.prices.get(model))
+        if self._budget and not rates:
+            raise MootError(
+                f"{self._project.path}: a budget needs the price of '{model}', which is unknown; give it in dollars "
+                f'per million tokens under {self._section}: prices: {{"{model}": {{input: 0.15, output: 0.6}}}}'
+            )
+        return ApiBackend(endpoint, connection, gate, rates, self._budget, brief=self._team.brief)
+
+    def require_keys(self) -> None:
+        for backend in self._backends.values():
+            backend.connection.require_key()
+
+    async def close(self) -> None:
+        for backend in self._backends.values():
+            await backend.connection.close()

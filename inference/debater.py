@@ -1,0 +1,70 @@
+"""The Python interface: ask a question, get a debated answer."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from typing import Any, Self, TypeVar
+
+from ..debate.cases import Case
+from ..debate.transcripts import Transcript, Turn
+from ..workspace.identifiers import redact
+from ..workspace.project import DEFAULT_CONFIG, Project
+from .runner import Runner
+
+Result = TypeVar("Result")
+
+
+class Debater:
+    """Keeps a cast's models loaded. It runs its own event loop, so it works in a notebook as in a script."""
+
+    def __init__(self, config: str | os.PathLike[str] | Project = DEFAULT_CONFIG, cast: str | None = None) -> None:
+        self.project = config if isinstance(config, Project) else Project(config)
+        self._runner = Runner(self.project)
+        self._cast = self._runner.cast(cast)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="moot", daemon=True).start()
+
+    def load(self) -> None:
+        """Loads the models now. Otherwise the first question does."""
+        self._wait(self._runner.warm_up(self._cast))
+
+    def ask(
+        self,
+        question: str,
+        choices: Sequence[str] = (),
+        context: str = "",
+        on_turn: Callable[[Turn], None] | None = None,
+    ) -> Transcript:
+        case = pose(self.project, question, choices, context)
+        self._runner.screen(self._cast, [case])
+        return self._wait(self._runner.debate(self._cast, case, "ask", on_turn))
+
+    def ask_many(
+        self, cases: Iterable[Case | str], on_done: Callable[[Transcript], None] | None = None
+    ) -> list[Transcript]:
+        """Debates the cases in shared batches, and returns their transcripts in the same order."""
+        posed = [case if isinstance(case, Case) else pose(self.project, case) for case in cases]
+        return self._wait(self._runner.debate_all(self._cast, posed, "ask", on_done))
+
+    def close(self) -> None:
+        self._wait(self._runner.__aexit__())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _wait(self, work: Coroutine[Any, Any, Result]) -> Result:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+
+def pose(project: Project, question: str, choices: Sequence[str] = (), context: str = "") -> Case:
+    """A caller's question as a case, masked if the config asks for that."""
+    return Case.of(*redact([question, choices, context], project.config.privacy))

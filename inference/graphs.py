@@ -1,0 +1,47 @@
+"""CUDA graphs: a pass recorded once for each shape, then replayed with no Python between its kernels."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Graphs:
+    def __init__(self) -> None:
+        self._recorded: dict[Hashable, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
+        self._stream = torch.cuda.Stream()
+        self._pool: Any = None
+
+    def __len__(self) -> int:
+        return len(self._recorded)
+
+    def clear(self) -> None:
+        self._recorded, self._pool = {}, None
+
+    def run(self, shape: Hashable, numbers: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """`function(numbers)`, done once. The next call may overwrite the result."""
+        if shape in self._recorded:
+            graph, static, result = self._recorded[shape]
+            static.copy_(numbers, non_blocking=True)
+            graph.replay()
+            return result
+        static, graph = numbers.cuda(), torch.cuda.CUDAGraph()
+        self._pool = self._pool or torch.cuda.graph_pool_handle()
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            # Recording runs nothing, so the pass that warms the libraries up is also the real one.
+            first = function(static)
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                self._recorded[shape] = graph, static, function(static)
+            finally:
+                graph.capture_end()
+        torch.cuda.current_stream().wait_stream(self._stream)
+        return first
+
+
+def bucket(size: int, least: int, steps: int = 1) -> int:
+    """`size` rounded up to one of `steps` sizes in each doubling, so that few graphs are needed."""
+    unit = max(least, (1 << (size - 1).bit_length()) // (2 * steps))
+    return -(-size // unit) * unit

@@ -1,0 +1,84 @@
+"""What a run has spent, and whether it may go on."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from ..debate.errors import Stopped
+from ..debate.models import Usage
+
+SPARE_DISK_BYTES = 32 * 2**20
+
+
+class Ledger:
+    def __init__(self, workdir: Path) -> None:
+        self.calls = 0
+        self.tokens = 0
+        self.cost: float | None = None
+        self.halted: Exception | None = None
+        self._workdir, self._disk_checked = workdir, 0.0
+
+    def add(self, usage: Usage) -> None:
+        self.calls += 1
+        self.tokens += (usage.tokens_in or 0) + (usage.tokens_out or 0)
+        if usage.cost is not None:
+            self.cost = (self.cost or 0) + usage.cost
+
+    def halt(self, reason: Exception) -> None:
+        """No new call starts, and the ones in flight finish and are stored."""
+        self.halted = self.halted or reason
+
+    async def pause(self, seconds: float) -> None:
+        """Sleeps, but not through a halt."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0 and not self.halted:
+            await asyncio.sleep(min(left, 0.25))
+
+    def check(self) -> None:
+        """Raises `Stopped` unless another call may start."""
+        if time.monotonic() - self._disk_checked > 0.1:
+            # Stopping early leaves room for the replies that are already paid for.
+            if shutil.disk_usage(self._workdir).free < SPARE_DISK_BYTES:
+                raise Stopped(f"{self._workdir}: the disk is nearly full; free some space and run again")
+            self._disk_checked = time.monotonic()
+        if self.halted:
+            raise Stopped(str(self.halted))
+
+
+class Budget:
+    """A hard limit: each call in flight counts at the most that it could cost."""
+
+    def __init__(self, limit: float, spent: float, setting: str) -> None:
+        self._limit, self._spent, self._setting = limit, spent, setting
+        self._held: list[float] = []
+        self._settled = asyncio.Event()
+
+    @property
+    def left(self) -> float:
+        return self._limit - self._spent
+
+    def spend(self, cost: float) -> None:
+        self._spent += cost
+
+    def exhausted(self) -> Stopped:
+        return Stopped(
+            f"${self._spent:.4f} of the ${self._limit:g} budget is spent, and the next call could pass it; "
+            f"raise {self._setting} and run again"
+        )
+
+    @asynccontextmanager
+    async def hold(self, worst: float) -> AsyncIterator[None]:
+        while sum(self._held) + worst > self.left:
+            if not self._held:
+                raise self.exhausted()
+            self._settled.clear()
+            await self._settled.wait()
+        self._held.append(worst)
+        try:
+            yield
+        finally:
+            self._held.remove(worst)
+            self._settled.set()

@@ -1,0 +1,1 @@
+"""The backend that runs the base model and its adapters in this process."""

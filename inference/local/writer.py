@@ -1,0 +1,180 @@
+"""One reply being written under its schema's grammar, and then scored for its odds."""
+
+import json
+from functools import cached_property
+
+import numpy
+import torch
+from llguidance import LLMatcher, LLTokenizer
+from torch import Tensor
+
+from ...debate.models import Call
+from ...debate.records import digest
+from ...debate.replies import value_start
+from ..chat import Chat
+
+SAMPLE_TEMPERATURE = 0.7
+CLOSING_TOKENS = 128
+"""What a reply may take past `max_tokens` to close its prose and give its remaining fields."""
+
+
+class Vocabulary:
+    def __init__(self, chat: Chat, size: int) -> None:
+        self.chat = chat
+        self.tokenizer = LLTokenizer(
+            chat.tokenizer.backend_tokenizer.to_str(), n_vocab=size, eos_token=chat.end_of_turn
+        )
+
+    def matcher(self, call: Call) -> LLMatcher:
+        # Exactly the spacing that students are trained on, so that all but the values is forced.
+        spacing = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
+        grammar = LLMatcher.grammar_from_json_schema(call.schema, overrides=spacing)  # pyright: ignore[reportArgumentType]
+        return LLMatcher(self.tokenizer, grammar, log_level=0)
+
+    @cached_property
+    def closers(self) -> list[Tensor]:
+        """The tokens that end a string, and those that end a list, which a string could also hold as text."""
+        texts = [self.tokenizer.decode_bytes([token]) for token in range(self.tokenizer.vocab_size)]
+        return [torch.tensor([text in kind for text in texts]) for kind in ((b'"', b'",', b'"}'), (b"]", b"],"))]
+
+
+class Writer:
+    """The engine feeds `tokens[cached:]` to the model and hands back the logits from `wanted` on."""
+
+    def __init__(self, call: Call, adapter: int, vocabulary: Vocabulary, max_tokens: int, room: int) -> None:
+        self.adapter, self.tokens = adapter, vocabulary.chat.prompt(call.messages)
+        self.prompt_length, self.cached, self.written = len(self.tokens), 0, 0
+        self.text = ""
+        self.odds: dict[str, float] | None = None
+        self.fault: str | None = None
+        self.done = self.abandoned = False
+        self._call, self._vocabulary = call, vocabulary
+        self._soft_end = min(self.prompt_length + max_tokens, room - CLOSING_TOKENS)
+        self._hard_end = room
+        self._matcher = vocabulary.matcher(call)
+        self._random = numpy.random.default_rng(int(digest(self.tokens, call.sample), 16)) if call.sample else None
+        self._variants: list[tuple[str, list[int]]] = []
+        self._scores: dict[str, float] = {}
+        self._fork = 0
+        self._follows: dict[tuple[int, int], int] = {}
+        self._indexed = 2
+        if self._soft_end < self.prompt_length + min(max_tokens, 32):
+            self._fail(
+                f"the prompt has {self.prompt_length:,} tokens, and the model and engine.memory_gb leave room "
+                f"for {room:,} with the reply; shorten the case"
+            )
+        else:
+            self._append_forced()
+
+    @property
+    def wanted(self) -> int:
+        """The first position whose logits are needed."""
+        return self._fork - 1 if self._variants else len(self.tokens) - 1
+
+    def guess(self, count: int) -> list[int]:
+        """Likely next tokens: what followed the last two before. A debate repeats its case's words often."""
+        tokens = self.tokens
+        if self._variants or self._random or count <= 0:
+            return []
+        for index in range(self._indexed, len(tokens)):
+            self._follows[tokens[index - 2], tokens[index - 1]] = index
+        self._indexed = len(tokens)
+        start = self._follows.get((tokens[-2], tokens[-1]))
+        return tokens[start : start + min(count, self._soft_end - len(tokens))] if start else []
+
+    def advance(self, fed: int, guessed: list[int], logits: Tensor, best: list[int]) -> None:
+        """Takes in one step: `fed` known tokens, then `guessed` ones, gave these logits and their best tokens."""
+        self.cached += fed
+        if self._variants:
+            self._score(logits)
+            return
+        for index, likeliest in enumerate(best):
+            # Forced tokens may already stand here; otherwise the model chooses.
+            if self.cached == len(self.tokens):
+                self._append(self._choose(logits, index, likeliest))
+            if self.done or self._variants or guessed[index : index + 1] != [self.tokens[self.cached]]:
+                return
+            self.cached += 1
+
+    def _choose(self, logits: Tensor, index: int, likeliest: int) -> int:
+        overrun = len(self.tokens) >= self._soft_end
+        # The likeliest token is nearly always allowed, and testing one is far cheaper than building the mask.
+        if not self._random and not overrun and self._matcher.validate_tokens([likeliest]):
+            return likeliest
+        scores = logits[index].float().cpu()
+        allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)[: len(scores)] > 0
+        if overrun:
+            allowed = next((allowed & kind for kind in self._vocabulary.closers if (allowed & kind).any()), allowed)
+        if self._random:
+            scores = (
+                scores / SAMPLE_TEMPERATURE
+                - torch.from_numpy(self._random.standard_exponential(len(scores), numpy.float32)).log()
+            )
+        return int(scores.masked_fill(~allowed, float("-inf")).numpy().argmax())
+
+    def _append(self, token: int) -> None:
+        self._matcher.consume_token(token)
+        self.tokens.append(token)
+        self._append_forced()
+
+    def _append_forced(self) -> None:
+        if forced := self._matcher.compute_ff_tokens():
+            self._matcher.consume_tokens(forced)
+            self.tokens += forced
+        self.written = len(self.tokens) - self.prompt_length
+        if self._matcher.is_error():
+            self._fail(f"the reply's grammar failed: {self._matcher.get_error().partition(chr(10))[0]}")
+        elif self._matcher.is_accepting():
+            self.text = self._vocabulary.tokenizer.decode_str(self.tokens[self.prompt_length :])
+            self._plan_odds()
+        elif len(self.tokens) >= min(self._soft_end + 4 * CLOSING_TOKENS, self._hard_end):
+            self._fail("the reply did not end in time; raise engine.max_tokens")
+
+    def _fail(self, fault: str) -> None:
+        self.fault, self.done = fault, True
+
+    def _plan_odds(self) -> None:
+        """Each allowed value is put in the written one's place in turn, and scored as a whole."""
+        field = self._call.odds
+        values: list[str] = self._call.schema["properties"][field].get("enum", []) if field else []
+        if len(values) > 1 and (start := value_start(self.text, field or "")):
+            end = json.JSONDecoder().raw_decode(self.text, start - 1)[1]
+            head, tail = self.text[: start - 1], self.text[end : end + 1]
+            prompt, chat = self.tokens[: self.prompt_length], self._vocabulary.chat
+            texts = {value: head + json.dumps(value, ensure_ascii=False) + tail for value in values}
+            self._variants = [(value, prompt + chat.reply(text)[:-1]) for value, text in texts.items()]
+            self._fork = min(shared_length(self._variants[0][1], tokens) for _, tokens in self._variants[1:])
+            if max(len(tokens) for _, tokens in self._variants) > self._hard_end:
+                self._variants = []
+        self._next_variant()
+
+    def _next_variant(self) -> None:
+        if self._variants:
+            value, tokens = self._variants[-1]
+            self.cached = min(self.cached, self._fork - 1, shared_length(self.tokens, tokens))
+            self.tokens, self._scores[value] = tokens[:-1], 0.0
+            return
+        self.done = True
+        if self._scores:
+            shares = torch.tensor(list(self._scores.values()), dtype=torch.float64).softmax(0).tolist()
+            self.odds = dict(reversed(list(zip(self._scores, shares, strict=True))))
+
+    def _score(self, logits: Tensor) -> None:
+        value, tokens = self._variants[-1]
+        if count := len(logits):
+            targets = torch.tensor(tokens[self.cached - count + 1 : self.cached + 1], device=logits.device)
+            self._scores[value] += float(logits.float().log_softmax(-1).gather(1, targets[:, None]).sum())
+        if self.cached == len(self.tokens):
+            self._variants.pop()
+            self._next_variant()
+
+    def evict(self) -> None:
+        """Forgets the cache, which the engine has given to another use."""
+        self.cached = 0
+        if self._variants:
+            self._scores[self._variants[-1][0]] = 0.0
+
+
+def shared_length(one: list[int], other: list[int]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

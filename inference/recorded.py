@@ -1,0 +1,131 @@
+"""A role's model as debates see it: every reply stored before use, with retries and fallbacks."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from ..debate.errors import InvalidReply, TurnFailed
+from ..debate.models import Call, Completion
+from ..debate.records import digest
+from ..workspace.store import Store
+from .ledger import Ledger
+
+MAX_INVALID_REPLIES = 4
+MAX_FREE_RETRIES = 30
+
+
+@dataclass
+class Failure(Exception):
+    """One attempt at a call gave nothing usable."""
+
+    cause: str
+    paid: Completion | None = None
+    """What came back, if it may have been billed."""
+    wait: float | None = None
+    """Seconds before another attempt; None for a growing delay."""
+    final: bool = False
+    """Whether another attempt on this model would fail in the same way."""
+    free: bool = False
+    """Whether the attempt is left uncounted, as when a server names a parameter to drop."""
+    fatal: Exception | None = None
+    """What stops the run, if no fallback answers."""
+
+
+class Backend(Protocol):
+    name: str
+    brief: bool
+    attempts: int
+    concurrency: int
+    identity: object
+    """All that determines a reply, apart from the call itself."""
+
+    async def attempt(self, call: Call) -> Completion:
+        """Raises `Failure`."""
+        ...
+
+
+def call_key(backend: Backend, call: Call) -> str:
+    return digest(backend.identity, call.messages, call.schema, list(call.schema["properties"]), call.sample, call.odds)
+
+
+class Recorded:
+    def __init__(self, backends: Sequence[Backend], cast: str, store: Store, ledger: Ledger) -> None:
+        self.backends, self.brief = backends, backends[0].brief
+        self._cast, self._store, self._ledger = cast, store, ledger
+        self._in_flight: dict[str, asyncio.Event] = {}
+
+    async def __call__(self, call: Call) -> Completion:
+        keys = [call_key(backend, call) for backend in self.backends]
+        while twin := self._in_flight.get(keys[0]):
+            await twin.wait()
+        for key in keys:
+            if stored := self._store.reply(key):
+                if not (fault := reply_fault(call, stored)):
+                    return stored
+                # A batch's replies are stored as they arrive, before their calls are there to check them.
+                self._store.refuse_reply(key, fault)
+        done = self._in_flight[keys[0]] = asyncio.Event()
+        try:
+            return await self._first_answer(call, keys)
+        finally:
+            del self._in_flight[keys[0]]
+            done.set()
+
+    async def _first_answer(self, call: Call, keys: list[str]) -> Completion:
+        failure = Failure("")
+        for backend, key in zip(self.backends, keys, strict=True):
+            try:
+                return await self._persist(backend, call, key)
+            except Failure as error:
+                failure = error
+        if failure.fatal:
+            raise failure.fatal
+        raise TurnFailed(failure.cause)
+
+    async def _persist(self, backend: Backend, call: Call, key: str) -> Completion:
+        asked, counted, invalid = call, 0, 0
+        for _ in range(backend.attempts + MAX_FREE_RETRIES):
+            try:
+                made = await backend.attempt(asked)
+            except Failure as error:
+                failure = error
+            else:
+                if not (fault := reply_fault(call, made)):
+                    self._keep(key, call, made, None)
+                    return made
+                invalid += 1
+                failure = Failure(fault, made, wait=0, final=invalid >= MAX_INVALID_REPLIES)
+                asked = _corrected(call, made.text, fault)
+            self._keep(key, call, failure.paid or Completion(text="", model=backend.name), failure.cause)
+            counted += not failure.free
+            if failure.final or counted >= backend.attempts:
+                raise failure
+            await self._ledger.pause(
+                failure.wait if failure.wait is not None else 0.25 * 2**counted * random.uniform(0.5, 1)
+            )
+        raise Failure(f"{backend.name} kept refusing the call")
+
+    def _keep(self, key: str, call: Call, made: Completion, error: str | None) -> None:
+        self._store.put_call(key, call.case_id, self._cast, call.role, made, error)
+        self._ledger.add(made.usage)
+
+
+def reply_fault(call: Call, made: Completion) -> str | None:
+    try:
+        call.read(made.text)
+    except InvalidReply as error:
+        return f"invalid reply: {error}"
+    return None
+
+
+def _corrected(call: Call, text: str, fault: str) -> Call:
+    """The call again, with the fault named: at temperature 0 the same messages would give the same reply."""
+    if not text.strip():
+        return call
+    correction = [
+        {"role": "assistant", "content": text[-2000:]},
+        {"role": "user", "content": f"That is an {fault}. Reply again with the JSON object alone."},
+    ]
+    return replace(call, messages=[*call.messages, *correction])

@@ -1,0 +1,178 @@
+"""Casting a project's models, and holding many debates at once."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from ..debate.cases import Case
+from ..debate.errors import MootError, Stopped
+from ..debate.models import Cast
+from ..debate.protocol import Protocol, hold
+from ..debate.transcripts import Transcript, Turn
+from ..workspace.identifiers import screen_cases
+from ..workspace.progress import say
+from ..workspace.project import Project
+from ..workspace.versions import current_version
+from .ledger import Ledger
+from .local.backend import LocalBackend, LocalTeam
+from .recorded import Backend, Recorded
+
+if TYPE_CHECKING:
+    from .api.teams import ApiTeam
+
+Item = TypeVar("Item")
+LOCAL_CASTS = ("student", "solver", "base")
+
+
+class Runner:
+    """Holds the connections and the local engine that its casts share."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.ledger = Ledger(project.workdir)
+        self.local = LocalTeam(project, self.ledger)
+        self.busy = False
+        self._teams: dict[str, ApiTeam] = {}
+
+    def cast(self, name: str | None = None) -> Cast:
+        """A cast by name, or a mix such as `student,arbiter=teacher`; by default the config's."""
+        name = name or self.project.config.cast
+        main, *swaps = name.split(",")
+        players = dict.fromkeys(self.project.protocol.roles, main)
+        for role, _, player in (swap.partition("=") for swap in swaps):
+            if role not in players:
+                raise MootError(f"--cast {name}: there is no role '{role}'; use one of: {', '.join(players)}")
+            players[role] = player
+        if solo := self._is_solo(main):
+            players = dict([next(iter(players.items()))])
+        models = {
+            role: Recorded(self.backends(player, role), player, self.project.store, self.ledger)
+            for role, player in players.items()
+        }
+        for team in self._teams.values():
+            team.require_keys()
+        return Cast(name, models, solo)
+
+    def backends(self, player: str, role: str) -> list[Backend]:
+        if player in LOCAL_CASTS:
+            return [self.local.backend(None if player == "base" else role)]
+        return list(self.team(player).backends(role))
+
+    def team(self, name: str) -> "ApiTeam":
+        if name not in self.project.teams:
+            names = ", ".join([*LOCAL_CASTS, *self.project.teams])
+            raise MootError(f"there is no cast '{name}'; use one of: {names}")
+        if name not in self._teams:
+            from .api.teams import ApiTeam
+
+            self._teams[name] = ApiTeam(self.project, name, self.project.teams[name], self.ledger)
+        return self._teams[name]
+
+    def _is_solo(self, name: str) -> bool:
+        if name == "student":
+            return current_version(self.project).solo
+        return name == "solver" or (name in self.project.teams and self.project.teams[name].solo)
+
+    def width(self, cast: Cast) -> int:
+        """How many debates keep every model of a cast busy."""
+        models = [model for model in cast.models.values() if isinstance(model, Recorded)]
+        firsts = [model.backends[0] for model in models]
+        return sum({isinstance(b, LocalBackend) or b.name: b.concurrency for b in firsts}.values())
+
+    def screen(self, cast: Cast, cases: Iterable[Case]) -> None:
+        """Stops if a case holds an identifier and the cast would send it to a model that is not the user's own."""
+        players = [part.rpartition("=")[2] for part in cast.name.split(",")]
+        if any(player in self.project.teams and not self.project.teams[player].brief for player in players):
+            screen_cases(cases, self.project.config.privacy)
+
+    async def debate(
+        self,
+        cast: Cast,
+        case: Case,
+        source: str,
+        on_turn: Callable[[Turn], None] | None = None,
+        protocol: Protocol | None = None,
+    ) -> Transcript:
+        transcript = await hold(protocol or self.project.protocol, cast, case, on_turn)
+        self.project.store.put_transcript(transcript, source)
+        return transcript
+
+    async def debate_all(
+        self,
+        cast: Cast,
+        cases: Sequence[Case],
+        source: str,
+        on_done: Callable[[Transcript], None] | None = None,
+        protocol: Protocol | None = None,
+    ) -> list[Transcript]:
+        """The transcripts, in the cases' order."""
+        self.screen(cast, cases)
+        done: dict[int, Transcript] = {}
+
+        async def work(index: int) -> None:
+            done[index] = await self.debate(cast, cases[index], source, protocol=protocol)
+            if on_done:
+                on_done(done[index])
+
+        await self.each(range(len(cases)), work, self.width(cast))
+        return [done[index] for index in range(len(cases))]
+
+    async def each(self, items: Iterable[Item], work: Callable[[Item], Awaitable[object]], width: int) -> None:
+        """Works through `items`, `width` at a time. After an error, the calls in flight end before it is raised."""
+        remaining = iter(items)
+
+        async def worker() -> None:
+            try:
+                for item in remaining:
+                    if self.ledger.halted:
+                        return
+                    await work(item)
+                    # Stored replies come with no wait, and would otherwise starve the calls in flight.
+                    await asyncio.sleep(0)
+            except Exception as error:
+                self.ledger.halt(error)
+
+        self.busy = True
+        await asyncio.gather(*(worker() for _ in range(width)))
+        self.busy = False
+        if error := self.ledger.halted:
+            self.ledger.halted = None
+            raise error
+
+    async def warm_up(self, cast: Cast) -> None:
+        """Loads the cast's local models now, so that the first question does not wait for them."""
+        players = [
+            backend for model in cast.models.values() if isinstance(model, Recorded) for backend in model.backends
+        ]
+        await self.local.warm_up([player for player in players if isinstance(player, LocalBackend)])
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.local.close()
+        for team in self._teams.values():
+            await team.close()
+
+
+def with_runner(project: Project, work: Callable[[Runner], Awaitable[Item]]) -> Item:
+    """Runs `work` to its end. A first Ctrl-C lets the calls in flight finish and be stored; a second does not wait."""
+
+    async def run() -> Item:
+        async with Runner(project) as runner:
+
+            def interrupt(*_: object) -> None:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                if not runner.busy:
+                    raise KeyboardInterrupt
+                say("Finishing the calls in flight. Ctrl-C again drops them.")
+                runner.ledger.halt(Stopped("interrupted; run it again to resume"))
+
+            before = signal.signal(signal.SIGINT, interrupt)
+            try:
+                return await work(runner)
+            finally:
+                signal.signal(signal.SIGINT, before)
+
+    return asyncio.run(run())

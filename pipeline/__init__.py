@@ -1,0 +1,1 @@
+"""What spans the stages: init, run, status, demo and forget."""

@@ -1,0 +1,26 @@
+"""An ordinary project on built-in recorded debates."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..data_gen.importing import import_log
+from ..debate.errors import MootError
+from ..workspace.progress import say
+from ..workspace.project import Project
+from .recipes import RECORDING, write_recipe
+
+
+async def prepare_demo(config: Path, overrides: Iterable[str]) -> Project:
+    """Makes the project, or finds it where an earlier demo left it, and imports the recording."""
+    recording = config.with_name(RECORDING.name)
+    if not config.exists():
+        write_recipe("demo", config)
+    elif not recording.exists():
+        raise MootError(
+            f"{config}: another project lives here; give the demo a new folder, as in `moot demo moot-demo`"
+        )
+    project = Project(config, overrides)
+    for note in project.config.notes:
+        say(f"Note: {note}")
+    say(f"Imported {(await import_log(project, recording)).complete} recorded debates.")
+    return project

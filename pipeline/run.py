@@ -1,0 +1,44 @@
+"""Every stage that is not up to date, in order."""
+
+from ..data_gen.export import export
+from ..data_gen.generate import generate
+from ..debate.errors import Stopped
+from ..eval.evaluation import evaluate
+from ..eval.results import Evaluation, is_evaluated, report_path
+from ..inference.runner import with_runner
+from ..training.jobs import plan_jobs
+from ..workspace.exports import is_exported
+from ..workspace.progress import say
+from ..workspace.project import Project
+from ..workspace.versions import current_version
+from .status import is_trained, turn_counts
+
+
+def run(project: Project) -> tuple[Evaluation, bool]:
+    """The evaluation, and whether every case was debated. Raises `Stopped` when people have turns to curate."""
+    new, whole = 0, True
+    if project.config.cases or not project.has_store:
+        made = with_runner(project, generate)
+        say(made.summary())
+        if made.stopped:
+            raise Stopped(made.stopped)
+        new, whole = made.complete, made.whole
+    turns = turn_counts(project) if project.config.curation.accept == "human" else {}
+    if turns.get("waiting") and (new or not turns.keys() & {"approved", "edited"}):
+        raise Stopped(
+            f"paused for curation: {turns['waiting']:,} turns await a decision; review them with "
+            f"`{project.command('curate')}`, then `{project.command('run')}` goes on with the approved ones"
+        )
+    if not is_exported(project):
+        say(export(project).summary())
+    if not is_trained(project):
+        jobs = plan_jobs(project)
+        from ..training.students import train
+
+        train(project, jobs)
+    version = current_version(project)
+    if not is_evaluated(project, version):
+        return with_runner(project, evaluate), whole
+    return Evaluation.model_validate_json(
+        report_path(project, version, "test").with_suffix(".json").read_bytes()
+    ), whole

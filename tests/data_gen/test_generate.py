@@ -1,0 +1,176 @@
+import random
+import resource
+import signal
+import sqlite3
+from collections import Counter, namedtuple
+
+import pytest
+from aiohttp import web
+from helpers import files_holding, start_moot, sums, wait_until, write_lines
+from stub import completion, good_reply, refusal, role_of
+
+
+def statuses(moot):
+    return Counter(transcript["status"] for transcript in moot("transcripts", "--json").lines)
+
+
+def test_debates_run_at_once_and_a_finished_run_makes_no_call(moot, taught, stub):
+    stub.delay = 0.02
+    taught(20, {"concurrency": 8})
+    result = moot("generate", "--json")
+    assert (result.code, result.json["complete"], result.json["calls"], result.json["tokens"]) == (0, 20, 60, 60 * 340)
+    assert result.json["cost"] == pytest.approx(60 * (300 * 0.15 + 40 * 0.6) / 1e6)
+    assert "tokens, $0.00" in result.err
+    assert stub.most_active == 8
+    assert {t["case_id"]: t["answer"] for t in moot("transcripts", "--json").lines} == {
+        c["id"]: c["answer"] for c in sums(20)
+    }
+    assert moot("generate", "--json").json["already_done"] == 20
+    assert len(stub.requests) == 60
+
+
+def test_only_what_changed_is_paid_for(moot, taught, stub, tmp_path, monkeypatch):
+    taught(6)
+    moot("generate", "--limit", 4)
+    monkeypatch.setenv("NEW_KEY", "another-key")
+    same = ["teacher.api_key_env=NEW_KEY", "teacher.timeout=9", "teacher.concurrency=2"]
+    assert moot("generate", "--json", *(f"--set={change}" for change in same)).json["calls"] == 6
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "arbiter.general.jinja").write_text("You are the arbiter. Be brief, in JSON.")
+    stub.requests.clear()
+    moot("generate", "--set", "debate.prompts=mine")
+    assert [role_of(body) for body in stub.requests] == ["arbiter"] * 6
+
+
+def test_two_copies_of_a_case_share_their_calls(moot, taught, stub, tmp_path):
+    taught()
+    write_lines(tmp_path / "cases.jsonl", [sums(1)[0] | {"id": name} for name in "ab"])
+    assert moot("generate", "--json").json["complete"] == 2
+    assert len(stub.requests) == 3
+
+
+def test_a_failed_review_is_retried_by_the_next_run_alone(moot, taught, stub):
+    taught(2)
+    stub.script = lambda body: "no JSON" if role_of(body) == "reviewer" else None
+    assert moot("generate").code == 1
+    assert statuses(moot) == {"unreviewed": 2}
+    assert len(stub.requests) == 2 + 2 * 4
+    stub.script = lambda body: None
+    assert moot("generate", "--json").json["calls"] == 4
+    assert statuses(moot) == {"complete": 2}
+    reviewer = next(row for row in moot("status", "--json").json["spending"] if row["role"] == "reviewer")
+    assert (reviewer["model"], reviewer["calls"], reviewer["failures"], reviewer["tokens_out"]) == (
+        "gpt-4o-mini",
+        10,
+        8,
+        400,
+    )
+
+
+def test_with_one_reply_in_five_broken_the_debates_complete(moot, taught, stub):
+    taught(300, {"concurrency": 64})
+    draw = random.Random(0)
+    broken = [
+        lambda body: refusal(429, "slow down"),
+        lambda body: refusal(500, "oops"),
+        lambda body: web.Response(status=503, text="<html>busy</html>"),
+        lambda body: {"error": {"message": "upstream failed"}, "choices": None},
+        lambda body: web.Response(text="<html>proxy</html>", content_type="text/html"),
+        lambda body: web.Response(body=b"", content_type="application/json"),
+        lambda body: "   ",
+        lambda body: completion(None, finish="error"),
+        lambda body: f"```json\n{good_reply(body)}\n```",
+        lambda body: f"<think>{{hmm}}</think>{good_reply(body)}",
+    ]
+    stub.script = lambda body: draw.choice(broken)(body) if draw.random() < 0.2 else None
+    assert moot("generate", "--json").json["complete"] >= 297
+
+
+@pytest.mark.parametrize("seen", [5, 70])
+def test_after_kill_9_a_rerun_repeats_only_the_calls_in_flight(moot, taught, stub, seen):
+    stub.delay = 0.02
+    taught(40, {"concurrency": 4})
+    process = start_moot("generate")
+    wait_until(lambda: len(stub.requests) >= seen)
+    process.kill()
+    process.communicate()
+    assert moot("generate").code == 0
+    assert statuses(moot) == {"complete": 40}
+    assert len(stub.requests) <= 120 + 4
+
+
+def test_ctrl_c_keeps_the_calls_in_flight_and_a_second_run_is_refused_meanwhile(moot, taught, stub):
+    stub.delay = 0.3
+    taught(40, {"concurrency": 4})
+    process = start_moot("generate")
+    wait_until(lambda: len(stub.requests) >= 5)
+    second = moot("generate")
+    process.send_signal(signal.SIGINT)
+    _, err = process.communicate()
+    assert (second.code, "another moot generate is running" in second.err) == (2, True)
+    assert (process.returncode, "resume" in err, "Traceback" in err) == (1, True, False)
+    stub.delay = 0
+    moot("generate")
+    assert len(stub.requests) == 120
+
+
+def test_a_filling_disk_stops_the_run_before_any_reply_is_lost(moot, taught, stub, monkeypatch):
+    stub.delay = 0.05
+    taught(20, {"concurrency": 2})
+    usage = namedtuple("usage", "free")
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.disk_usage", lambda _: usage(0 if len(stub.requests) > 5 else 2**40))
+        result = moot("generate")
+    assert (result.code, "disk is nearly full" in result.err) == (1, True)
+    stub.delay = 0
+    moot("generate")
+    assert len(stub.requests) == 60
+
+
+def test_a_write_that_fails_corrupts_nothing(moot, taught, stub, tmp_path):
+    taught(200, {"concurrency": 4})
+    process = start_moot("generate", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900_000, 900_000)))
+    _, err = process.communicate()
+    assert (process.returncode, "disk space" in err, "Traceback" in err) == (1, True, False)
+    assert sqlite3.connect(tmp_path / "work" / "moot.db").execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    assert moot("generate").code == 0
+    assert len(stub.requests) <= 600 + 4
+
+
+def test_a_dry_run_estimates_without_a_call_or_a_key(moot, taught, stub):
+    taught(10, {"api_key_env": "UNSET_KEY"})
+    first = moot("generate", "--dry-run", "--json").json
+    assert (first["calls"], first["tokens_out"], stub.requests) == (30, 30 * 250, [])
+    assert first["cost"] == pytest.approx((first["tokens_in"] * 0.15 + first["tokens_out"] * 0.6) / 1e6)
+    moot("generate", "--limit", 4, "--set", "teacher.api_key_env=null")
+    later = moot("generate", "--dry-run", "--json").json
+    assert (later["calls"], later["tokens_out"]) == (18, 18 * 40)
+
+
+def test_a_budget_is_a_hard_stop_that_counts_calls_in_flight_and_earlier_runs(moot, taught, stub):
+    stub.delay = 0.02
+    price = {"own": {"input": 0, "output": 1000}}
+    taught(50, {"model": "own", "prices": price, "budget": 1.01, "max_tokens": 40})
+    for _ in range(2):
+        result = moot("generate")
+        assert (result.code, "raise teacher.budget" in result.err, len(stub.requests)) == (1, True, 25)
+    assert moot("generate", "--set", "teacher.budget=7").code == 0
+    assert len(stub.requests) == 150
+
+
+def test_a_budget_with_no_known_price_asks_for_it(moot, taught, stub):
+    taught(1, {"model": "llama3.1", "budget": 5})
+    result = moot("generate")
+    assert (result.code, "prices:" in result.err, stub.requests) == (2, True, [])
+
+
+def test_an_identifier_stops_the_run_before_its_first_call_until_redacted_or_allowed(moot, taught, stub, tmp_path):
+    taught()
+    write_lines(tmp_path / "cases.jsonl", [*sums(3), {"id": "p", "question": "Is jo@example.org at risk?"}])
+    result = moot("generate")
+    assert (result.code, "case p: email" in result.err, "jo@" in result.err, stub.requests) == (2, True, False, [])
+    assert moot("generate", "--set", "privacy.identifiers=redact").code == 0
+    assert "jo@" not in str(stub.requests)
+    assert not files_holding(tmp_path / "work", "jo@")
+    assert moot("generate", "--set", "privacy.allow=[jo@example.org]").code == 0
+    assert "jo@" in str(stub.requests)

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from helpers import CASE, debate, review, ruling, solution
+
+from moot.debate.errors import MootError
+from moot.debate.protocols import load_protocol
+
+
+def test_the_arbiter_has_the_last_word():
+    transcript, _ = debate(solution(), review(), ruling())
+    assert (transcript.status, transcript.answer) == ("complete", "Heparin")
+    assert [turn.role for turn in transcript.turns] == ["solver", "reviewer", "arbiter"]
+
+
+def test_a_send_back_carries_its_guidance_into_a_second_round():
+    back = ruling("send_back", "Aspirin", guidance="Think about onset.")
+    transcript, model = debate(solution(), review(), back, solution("Heparin"), review("accept"), ruling("keep"))
+    assert (len(transcript.turns), transcript.answer) == (6, "Heparin")
+    assert "Think about onset." in model.calls[3].messages[1]["content"]
+
+
+def test_the_last_round_ends_the_debate_even_on_a_send_back():
+    transcript, _ = debate(solution(), review(), ruling("send_back"), rounds=1)
+    assert (len(transcript.turns), transcript.answer) == (3, "Heparin")
+
+
+def test_an_abstention_gives_no_answer():
+    transcript, _ = debate(solution(), review(), ruling("abstain"))
+    assert (transcript.status, transcript.answer, transcript.abstained) == ("complete", None, True)
+
+
+@pytest.mark.parametrize("bad_review", [None, {"critique": "", "kind": "fact", "verdict": "reject"}])
+def test_a_failed_review_gives_unreviewed_and_no_made_up_critique(bad_review):
+    transcript, _ = debate(solution(), bad_review)
+    assert (transcript.status, transcript.answer, len(transcript.turns)) == ("unreviewed", "Aspirin", 1)
+    assert "unreviewed" in transcript.conclusion
+
+
+def test_a_failed_solver_fails_the_debate():
+    transcript, _ = debate(None)
+    assert (transcript.status, transcript.answer, transcript.error) == ("failed", None, "solver: down")
+
+
+def test_the_reference_answer_is_in_no_prompt_and_no_transcript():
+    case = CASE.model_copy(update={"choices": (), "answer": "the-secret-reference"})
+    transcript, model = debate(solution(), review(), ruling(), case=case)
+    assert (
+        "the-secret"
+        not in json.dumps([(call.messages, call.schema) for call in model.calls]) + transcript.model_dump_json()
+    )
+
+
+def test_the_medical_wording_takes_the_full_form_and_numbers_the_findings():
+    finding = {"kind": "safety", "problem": "Bleeding risk.", "correction": "Check platelets."}
+    full = {"findings": [finding], "scores": {"accuracy": 2, "logic": 3, "completeness": 3}, **review()}
+    rulings = [{"finding": 1, "reason": "True.", "adopted": True}]
+    transcript, model = debate(solution(), full, ruling(rulings=rulings), wording="medical", guidelines=["ESC 2023"])
+    assert transcript.turns[2].reply["rulings"] == rulings
+    assert "differential" in model.calls[0].messages[0]["content"]
+    assert "ESC 2023" in model.calls[0].messages[0]["content"]
+    assert list(model.calls[1].schema["properties"])[0] == "findings"
+    assert "Finding 1 (safety): Bleeding risk." in model.calls[2].messages[1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("choices", "shown"),
+    [
+        (("x", "y"), "- y"),
+        (("x", "y", "Both A and B"), "B. y"),
+        (("甲", "乙", "以上都是"), "B. 乙"),
+        (("x", "y", "A & B"), "B. y"),
+    ],
+)
+def test_choices_keep_their_letters_only_if_one_refers_to_others(choices, shown):
+    _, model = debate(None, case=CASE.model_copy(update={"choices": choices}))
+    assert shown in model.calls[0].messages[1]["content"].splitlines()
+
+
+def test_template_syntax_in_a_case_or_reply_stays_text():
+    text = "{{ 7 * 7 }} {% include 'x' %}"
+    _, model = debate(solution(reasoning=text), None, case=CASE.model_copy(update={"question": text}))
+    assert model.calls[1].messages[1]["content"].count(text) == 2
+
+
+def test_new_instructions_leave_the_students_prompt_version_alone_and_a_new_layout_does_not(tmp_path):
+    def versions():
+        protocol = load_protocol("peer-review", {"prompts": tmp_path})
+        return protocol.version, protocol.prompt_version
+
+    before = versions()
+    (tmp_path / "arbiter.general.jinja").write_text("Decide, in JSON.")
+    assert versions()[0] != before[0]
+    assert versions()[1] == before[1]
+    (tmp_path / "solver.jinja").write_text("Q: {{ case.question }}")
+    assert versions()[1] != before[1]
+
+
+def test_a_broken_template_is_named_with_its_line(tmp_path):
+    (tmp_path / "solver.jinja").write_text("fine\n{% if %}")
+    with pytest.raises(MootError, match=r"solver\.jinja, line 2"):
+        debate(solution(), prompts=tmp_path)

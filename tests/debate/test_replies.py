@@ -1,0 +1,43 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from moot.debate.errors import InvalidReply
+from moot.debate.protocols.peer_review.replies import Review, Ruling, Solution
+from moot.debate.replies import read_reply, write_reply
+
+GOOD = '{"reasoning": "r", "answer": "15"}'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"```json\n{GOOD}\n```", f'<think>maybe {{"answer": "1"}}</think>{GOOD}', f"hmm</think>\n{GOOD}", f"Here it is: {GOOD} Done.",
+     "{'reasoning': 'r', 'answer': '15',}", '{"answer": 15, "reasoning": "r", "confidence": 1}'],
+)  # fmt: skip
+def test_a_wrapped_or_slightly_broken_reply_is_repaired(text):
+    assert read_reply(Solution, text, ()) == {"reasoning": "r", "answer": "15"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["", "  ", GOOD[:-3], f"<think>{GOOD}", '{"reasoning": "r"}', '{"reasoning": " ", "answer": "15"}', "<html></html>",
+     '{"reasoning": "\\ud83d", "answer": "15"}'],
+)  # fmt: skip
+def test_a_cut_blank_or_partial_reply_is_never_completed(text):
+    with pytest.raises(InvalidReply):
+        read_reply(Solution, text, ())
+
+
+def test_labels_are_read_as_models_spell_them():
+    assert (
+        read_reply(Review, '{"critique": "c", "kind": "Fact", "verdict": "Minor revision"}', ())["verdict"] == "minor"
+    )
+    assert (
+        read_reply(Ruling, '{"reasoning": "r", "decision": "send back", "answer": "a"}', ())["decision"] == "send_back"
+    )
+
+
+@given(st.text(min_size=1).map(str.strip).filter(bool))
+def test_what_is_written_as_a_target_reads_back_the_same(text):
+    reply = {"reasoning": f"</think>{text}", "answer": text}
+    assert read_reply(Solution, write_reply(reply), ()) == reply

@@ -1,0 +1,1 @@
+"""LoRA and QLoRA training of the students, through TRL and PEFT."""

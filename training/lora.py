@@ -1,0 +1,55 @@
+"""Putting a PEFT adapter on a base model, and making it cheap to train."""
+
+from pathlib import Path
+from types import MethodType
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from peft.tuners.lora import LoraLayer
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+
+from ..inference.bases import block_linears, blocks, import_bitsandbytes
+
+
+def with_adapter(model: Any, rank: int, start: Path | None) -> Any:
+    """The model with a trainable adapter: a new one, or a copy of the one in `start`."""
+    import_bitsandbytes()  # PEFT would, to look for 4-bit layers.
+    if start:
+        return PeftModel.from_pretrained(model, start, is_trainable=True)
+    names = list(block_linears(model))
+    short = sorted({name.rpartition(".")[2] for name in names})
+    # Short names would also match a vision tower's layers, where the model has one.
+    others = any(name.rpartition(".")[2] in short and name not in names for name, _ in model.named_modules())
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=names if others else short, task_type="CAUSAL_LM")
+    return get_peft_model(model, config)
+
+
+def speed_up(model: Any, *, compiled: bool) -> None:
+    for module in model.modules():
+        if isinstance(module, LoraLayer):
+            module.forward = MethodType(_lora_forward, module)  # pyright: ignore[reportAttributeAccessIssue]
+    if compiled:
+        # The blocks share their code, so one compilation serves them all.
+        for block in blocks(model.get_base_model()):
+            block.forward = torch.compile(block.forward, dynamic=True)
+
+
+def _lora_forward(self: Any, x: Tensor) -> Tensor:
+    """PEFT's sum, in the activations' precision and added in place. The weights themselves stay in 32 bits."""
+    down, up = self.lora_A["default"].weight.to(x.dtype), self.lora_B["default"].weight.to(x.dtype)
+    flat = x.flatten(0, -2)
+    out = self.base_layer(flat)
+    # A 4-bit layer's result may not be changed in place.
+    add = out.addmm_ if type(self.base_layer) is torch.nn.Linear else out.addmm
+    return add(flat @ down.T, up.T, alpha=self.scaling["default"]).unflatten(0, x.shape[:-1])
+
+
+def save_adapter(model: Any, folder: Path, base: str, *, write: bool) -> None:
+    """Every process must call this, since under FSDP each holds a part of the weights. One of them writes."""
+    trained = {name: value.detach() for name, value in model.named_parameters() if value.requires_grad}
+    whole = {name: value.full_tensor() if isinstance(value, DTensor) else value for name, value in trained.items()}
+    if write:
+        model.peft_config["default"].base_model_name_or_path = base
+        model.save_pretrained(folder, state_dict=whole, selected_adapters=["default"], save_embedding_layers=False)

@@ -1,0 +1,120 @@
+"""How to train on this machine and these rows, where the config does not say."""
+
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import torch
+
+from ..debate.errors import MootError
+from ..inference.bases import Shape
+from ..inference.hardware import GB, best_dtype, free_memory
+from ..workspace.settings import Training
+from .rows import Row
+
+WORTH_COMPILING_SECONDS = 300
+GRAPHED_TOKENS = 8192
+"""Up to this many tokens a pack, a GPU waits on Python unless the pass is replayed from a graph."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    device: torch.device
+    dtype: torch.dtype
+    four_bit: bool
+    checkpointing: bool
+    compiled: bool
+    graphs: bool
+    pack_tokens: int
+    rows_per_step: int
+    steps: int
+    learning_rate: float
+    seconds: float
+    memory: int
+
+    def __str__(self) -> str:
+        traits = {"4-bit": self.four_bit, "checkpointing": self.checkpointing, "compiled": self.compiled}
+        how = [self.device.type, str(self.dtype).removeprefix("torch."), *(name for name in traits if traits[name])]
+        return (
+            f"{self.steps:,} steps of {self.rows_per_step} rows at rate {self.learning_rate:.1e}, in packs of up to "
+            f"{self.pack_tokens:,} tokens ({', '.join(how)}); about {max(self.seconds / 60, 0.1):,.1f} min "
+            f"and {self.memory / GB:.1f} GB"
+        )
+
+
+def make_plan(
+    shape: Shape, rows: Sequence[Row], options: Training, device: torch.device, processes: int = 1, shards: int = 1
+) -> Plan:
+    """`shards` is how many processes divide the base weights among them."""
+    dtype, on_gpu = best_dtype(options.precision, device), device.type == "cuda"
+    tokens, longest = sum(len(row.tokens) for row in rows), max(len(row.tokens) for row in rows)
+    # Small datasets need small steps, to get enough of them.
+    per_step = options.rows_per_step or min(32, max(4, 2 ** int(math.log2(max(1, len(rows) / 60)))))
+    per_step = -(-per_step // processes) * processes
+    available = options.memory_gb * GB if options.memory_gb else free_memory(device) / (1 if on_gpu else processes)
+    # A CPU is fastest while a pack's activations stay near its cache.
+    useful = min(16_384 if on_gpu else 1536, longest * per_step // processes)
+
+    def footprint(four_bit: bool, checkpointing: bool) -> tuple[float, float]:
+        """The bytes that are always held, and those for each token of a pack."""
+        weights = shape.weight_bytes(dtype, four_bit=four_bit) / shards
+        trained = 18 * options.rank * shape.block_widths  # The adapter, its gradient and Adam's two moments.
+        block = 1.6 * shape.block_widths / shape.layers + (0 if on_gpu else 0.6 * shape.heads * longest)
+        held = shape.layers * shape.hidden + 2 * block if checkpointing else shape.layers * block
+        return weights + trained + GB, dtype.itemsize * (held + shape.vocabulary)
+
+    for four_bit, checkpointing in product(
+        _either(False if shards > 1 else options.four_bit), _either(options.checkpointing)
+    ):
+        fixed, per_token = footprint(four_bit, checkpointing)
+        if (fitting := int((0.92 * available - fixed) / per_token)) >= longest:
+            break
+    else:
+        fixed, per_token = footprint(options.four_bit is not False, options.checkpointing is not False)
+        raise MootError(
+            f"training needs about {(fixed + longest * per_token) / 0.92 / GB:.1f} GB for rows of {longest:,} tokens, and "
+            f"{available / GB:.1f} GB are free; choose a smaller student.base, or spread it over GPUs with FSDP"
+        )
+    pack_tokens = options.pack_tokens or max(longest, min(useful, fitting))
+    replies = sum(len(row.tokens) - row.prompt_length for row in rows)
+    work = (6 if checkpointing else 4) * shape.block_parameters * tokens + 4 * shape.hidden * shape.vocabulary * replies
+    steps = math.ceil(options.epochs * math.ceil(len(rows) / per_step))
+    seconds = (
+        options.epochs * work / ((0.45 if on_gpu else 0.7) * _flops(device, dtype) * processes)
+        + steps * shape.layers * 0.002
+    )
+    can_compile = on_gpu and not four_bit and shards == 1 and shutil.which("gcc") is not None
+    compiled = can_compile and seconds > WORTH_COMPILING_SECONDS if options.compile is None else options.compile
+    # A graph keeps its own copy of the activations.
+    small = tokens / len(rows) * per_step <= GRAPHED_TOKENS and 3 * pack_tokens <= fitting
+    return Plan(
+        device=device,
+        dtype=dtype,
+        four_bit=four_bit,
+        checkpointing=checkpointing,
+        compiled=compiled,
+        graphs=on_gpu and small and processes == 1 and dtype == torch.bfloat16 and not (four_bit or checkpointing),
+        pack_tokens=pack_tokens,
+        rows_per_step=per_step,
+        steps=steps,
+        learning_rate=options.learning_rate or min(1e-3, max(2e-4, 1e-3 * math.sqrt(135e6 / shape.parameters))),
+        seconds=seconds,
+        memory=int(fixed + pack_tokens * per_token),
+    )
+
+
+def _either(setting: bool | None) -> tuple[bool, ...]:
+    return (False, True) if setting is None else (setting,)
+
+
+def _flops(device: torch.device, dtype: torch.dtype) -> float:
+    size = 4096 if device.type == "cuda" else 768
+    matrix, times = torch.rand(size, size, device=device, dtype=dtype), []
+    for _ in range(3):
+        started = time.perf_counter()
+        float((matrix @ matrix)[0, 0])
+        times.append(time.perf_counter() - started)
+    return 2 * size**3 / min(times)

@@ -1,0 +1,1 @@
+"""A project on disk: its config, its cases and their splits, and its store."""

@@ -1,0 +1,81 @@
+"""Finding and masking clear personal identifiers."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..debate.cases import Case
+from ..debate.errors import MootError
+from .settings import Privacy
+
+_LABELLED = r"[\s:：#=]{0,4}(?:is |是|为)?"
+_PATTERN = re.compile(
+    r"(?P<email>(?<![\w.+-])[\w.+-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})*\.[A-Za-z]{2,})"
+    r"|(?<![\w.-])(?:"
+    r"(?P<national_id>\d{3}-\d{2}-\d{4}|[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx])"
+    r"|(?P<phone>(?:\+?1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])[2-9]\d\d[.-]\d{4}|\+[1-9](?:[ .-]?\d){9,13}"
+    r"|1[3-9]\d(?!0{6})[ -]?\d{4}[ -]?\d{4})"
+    r")(?![\w-]|\.\d)"
+    rf"|(?i:\b(?:tel|telephone|phone|mobile|fax)(?: number| no)?\.?|电话|手机号?){_LABELLED}"
+    r"(?P<phone_>\(?\d(?:[ ().-]{0,2}\d){6,13})"
+    rf"|(?i:\b(?:ssn|(?:social security|nhs|passport) (?:number|no\.?))|身份证号?码?){_LABELLED}"
+    r"(?P<national_id_>[A-Z]{0,2}\d(?:[ -]?\d){6,17}X?)"
+    rf"|(?i:\b(?:mrn|(?:medical |patient |health )?record (?:number|no\.?|#)|patient id)|病历号|病案号|住院号|门诊号){_LABELLED}"
+    r"(?P<record_number>[A-Z]{0,4}-?\d[\d-]{3,18}\d)",
+    re.ASCII,
+)
+# Every identifier has an @ or several digits together, and this test is far quicker than the pattern.
+_MAY_HOLD_ONE = re.compile(r"@|\d[ ().-]{0,2}\d[ ().-]{0,2}\d[ ().-]{0,2}\d[ ().-]{0,2}\d")
+
+
+def find_identifiers(text: str, privacy: Privacy) -> Iterator[tuple[str, int, int]]:
+    """The kind, start and end of each identifier that is not allowed."""
+    if privacy.identifiers != "allow" and _MAY_HOLD_ONE.search(text):
+        for match in _PATTERN.finditer(text):
+            group = match.lastgroup or ""
+            if match[group] not in privacy.allow:
+                yield group.strip("_").replace("_", " "), *match.span(group)
+
+
+def redact(value: Any, privacy: Privacy) -> Any:
+    """A text or JSON value with its identifiers masked, if the config asks for that."""
+    if privacy.identifiers != "redact":
+        return value
+    if isinstance(value, dict):
+        return {key: redact(item, privacy) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact(item, privacy) for item in value]
+    if isinstance(value, str):
+        for kind, start, end in reversed(list(find_identifiers(value, privacy))):
+            value = f"{value[:start]}[{kind.upper()}]{value[end:]}"
+    return value
+
+
+def screen(texts: Iterable[tuple[str, str]], privacy: Privacy, outcome: str) -> None:
+    """Stops the run if any text, given after its place, holds an identifier."""
+    if found := _findings(texts, privacy):
+        raise MootError(
+            "\n".join(found[:10]) + f"\n{len(found):,} personal identifier(s) found, so {outcome}. Remove them, mask "
+            "them with `--set privacy.identifiers=redact`, or list harmless ones under `privacy.allow`"
+        )
+
+
+def screen_cases(cases: Iterable[Case], privacy: Privacy) -> None:
+    screen(_texts(cases), privacy, "nothing was sent")
+
+
+def identifier_notes(cases: Iterable[Case], privacy: Privacy) -> list[str]:
+    return [f"{finding}, which stops generation and training" for finding in _findings(_texts(cases), privacy)]
+
+
+def _texts(cases: Iterable[Case]) -> Iterator[tuple[str, str]]:
+    return ((f"case {case.id}", "\n".join((case.context, case.question, *case.choices))) for case in cases)
+
+
+def _findings(texts: Iterable[tuple[str, str]], privacy: Privacy) -> list[str]:
+    found = (
+        f"{place}: {kind} ending in '{text[end - 4 : end]}'"
+        for place, text in texts
+        for kind, _, end in find_identifiers(text, privacy)
+    )
+    return list(dict.fromkeys(found))

@@ -1,0 +1,85 @@
+"""A project: one config, its protocol, and the workdir that holds everything made from it."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..debate.errors import MootError
+from ..debate.protocols import load_protocol
+from .config import load_config
+from .settings import Team
+from .store import Store
+
+DEFAULT_CONFIG = Path("moot.yaml")
+
+
+class Project:
+    def __init__(self, path: str | os.PathLike[str] | None = DEFAULT_CONFIG, overrides: Iterable[str] = ()) -> None:
+        self.path = Path(path) if path else None
+        self.overrides = list(overrides)
+        self.root = self.path.resolve().parent if self.path else Path.cwd()
+        self.config = load_config(self.path, self.overrides)
+        self.workdir = self.locate(self.config.workdir)
+        self.datasets = self.workdir / "datasets"
+        self.students = self.workdir / "students"
+        self.reports = self.workdir / "reports"
+        options = dict(self.config.debate)
+        if prompts := options.get("prompts"):
+            options["prompts"] = self.locate(Path(str(prompts)))
+            if not options["prompts"].is_dir():
+                raise MootError(f"{path}: debate.prompts: there is no folder {options['prompts']}; check the path")
+        try:
+            self.protocol = load_protocol(self.config.protocol, options)
+        except MootError as error:
+            raise MootError(f"{path}: {error}") from None
+        self._check_roles()
+
+    def _check_roles(self) -> None:
+        for name, team in self.teams.items():
+            for role in [*team.roles, *(team.model if isinstance(team.model, dict) else ())]:
+                if role not in self.protocol.roles:
+                    roles = ", ".join(self.protocol.roles)
+                    raise MootError(f"{self.path}: {name}: there is no role '{role}'; use one of: {roles}")
+
+    @property
+    def teams(self) -> dict[str, Team]:
+        """The casts that API models play."""
+        return {"teacher": self.config.teacher, **self.config.casts}
+
+    @property
+    def has_teacher(self) -> bool:
+        return bool(self.config.teacher.model or self.config.teacher.roles)
+
+    def locate(self, path: Path) -> Path:
+        return self.root / path.expanduser()
+
+    def command(self, words: str) -> str:
+        """A moot command as the user must type it for this project."""
+        named = self.path not in (None, DEFAULT_CONFIG)
+        return f"moot {words} -c {shlex.quote(str(self.path))}" if named else f"moot {words}"
+
+    @property
+    def has_store(self) -> bool:
+        return (self.workdir / "moot.db").exists()
+
+    @cached_property
+    def store(self) -> Store:
+        if not self.workdir.exists():
+            self.workdir.mkdir(parents=True, mode=0o700, exist_ok=True)
+            (self.workdir / ".gitignore").write_text("*\n")
+        return Store(self.workdir / "moot.db")
+
+    @contextmanager
+    def lock(self, stage: str) -> Iterator[None]:
+        """Keeps a second process out of a stage. The system frees the lock if this one is killed."""
+        try:
+            held = FileLock(self.store.path.with_name(f".{stage}.lock")).acquire(timeout=0)
+        except Timeout:
+            raise MootError(f"{self.workdir}: another moot {stage} is running here; wait for it, or stop it") from None
+        with held:
+            yield

@@ -1,0 +1,1 @@
+"""Reading cases from the files and Hub datasets that users have."""
