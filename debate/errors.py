@@ -1,7 +1,6 @@
 """The failures that moot explains to its user."""
 
 from difflib import get_close_matches
-from typing import get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -36,8 +35,6 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") ->
     return lines
 
 
-def _keys(annotation: object) -> set[str]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        fields = annotation.model_fields
-        return set(fields).union(*(_keys(field.annotation) for field in fields.values()))
-    return set().union(*map(_keys, get_args(annotation)))
+def _keys(model: type[BaseModel]) -> list[str]:
+    schema = model.model_json_schema()
+    return [key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())]

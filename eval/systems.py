@@ -79,11 +79,10 @@ async def answer_all(runner: Runner, exam: Exam, others: Sequence[str], *, base:
     await run("student")
     await run("solver")
     samples = round(total_tokens(answers["student"]) / max(1, total_tokens(answers["solver"])))
-    if samples > 1:
-        protocol = runner.project.protocol
-        protocols["vote"] = replace(protocol, run=partial(vote, role=protocol.lead, samples=samples))
-        casts["vote"] = replace(casts["solver"], name="vote", solo=False)
-        await run("vote")
+    protocol = runner.project.protocol
+    protocols["vote"] = replace(protocol, run=partial(vote, role=protocol.lead, samples=max(1, samples)))
+    casts["vote"] = replace(casts["solver"], name="vote", solo=False)
+    await run("vote")
     for name in [name for name in casts if name not in answers]:
         await run(name)
     return answers

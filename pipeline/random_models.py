@@ -36,9 +36,11 @@ def write_random_model(
     tokenizer.save_pretrained(folder)
     ids = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": None, "bos_token_id": None}
     config = AutoConfig.for_model(**{"max_position_embeddings": 8192, "dtype": "bfloat16", **ids, **shape})
-    config.save_pretrained(folder)
     with torch.device("meta"):
-        sizes = {name: value.shape for name, value in AutoModelForCausalLM.from_config(config).named_parameters()}
+        model = AutoModelForCausalLM.from_config(config)
+    config.architectures = [type(model).__name__]
+    config.save_pretrained(folder)
+    sizes = {name: value.shape for name, value in model.named_parameters()}
     shards: list[list[str]] = [[]]
     for name in sizes:
         if 2 * sum(sizes[other].numel() for other in shards[-1]) > SHARD_BYTES:

@@ -1,5 +1,6 @@
 """Putting a PEFT adapter on a base model, and making it cheap to train."""
 
+from functools import partial
 from pathlib import Path
 from types import MethodType
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor
 
 from ..inference.bases import block_linears, blocks, import_bitsandbytes
+from ..inference.products import Product, product
 
 
 def with_adapter(model: Any, rank: int, start: Path | None) -> Any:
@@ -26,7 +28,11 @@ def with_adapter(model: Any, rank: int, start: Path | None) -> Any:
     return get_peft_model(model, config)
 
 
-def speed_up(model: Any, *, compiled: bool) -> None:
+def speed_up(model: Any, *, compiled: bool = False, prepacked: bool = False) -> None:
+    if prepacked:
+        frozen = [module.base_layer for module in model.modules() if isinstance(module, LoraLayer)]
+        for linear in (*frozen, model.get_output_embeddings()):
+            linear.forward = partial(_Frozen.apply, product(linear.weight, linear.bias), product(linear.weight.T))
     for module in model.modules():
         if isinstance(module, LoraLayer):
             module.forward = MethodType(_lora_forward, module)  # pyright: ignore[reportAttributeAccessIssue]
@@ -34,6 +40,19 @@ def speed_up(model: Any, *, compiled: bool) -> None:
         # The blocks share their code, so one compilation serves them all.
         for block in blocks(model.get_base_model()):
             block.forward = torch.compile(block.forward, dynamic=True)
+
+
+class _Frozen(torch.autograd.Function):
+    """A frozen layer through two prepared products, one for each direction."""
+
+    @staticmethod
+    def forward(ctx: Any, ahead: Product, back: Product, x: Tensor) -> Tensor:
+        ctx.back = back
+        return ahead(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return None, None, ctx.back(gradient)
 
 
 def _lora_forward(self: Any, x: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     """`[rows, longest]`: the pack's token at each place of each row."""
     owners: Tensor
     """For each token, its place in the first row that has it."""
+    biases: dict[tuple[int, int | None], Tensor]
 
     def attend(self, _module: object, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
         longest = self.rows.shape[1]
@@ -35,18 +36,21 @@ class Layout(NamedTuple):
                 query.transpose(1, 2), key, value, is_causal=True, scale=scoring.scale, enable_gqa=True
             ).transpose(1, 2)
         else:
-            found = _by_blocks(query, key.contiguous(), value.contiguous(), scoring)
+            found = self._by_blocks(query, key.contiguous(), value.contiguous(), scoring)
         return found.flatten(0, 1).index_select(0, self.owners)
 
-
-def _by_blocks(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
-    """Each block of queries skips the keys that come after it."""
-    share, found, end = query.shape[2] // key.shape[1], [], 0
-    for block in query.chunk(-(-query.shape[1] // BLOCK), 1):
-        start, end = end, end + block.shape[1]
-        bias = causal_bias(torch.arange(start, end, device=query.device)[None], end, share, scoring.window, query.dtype)
-        found.append(attend(block, key[:, :, :end], value[:, :, :end], bias, scoring))
-    return torch.cat(found, 1)
+    def _by_blocks(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
+        """Each block of queries skips the keys that come after it."""
+        share, found, end = query.shape[2] // key.shape[1], [], 0
+        for block in query.chunk(-(-query.shape[1] // BLOCK), 1):
+            start, end = end, end + block.shape[1]
+            if (bias := self.biases.get((end, scoring.window))) is None:
+                positions = torch.arange(start, end, device=query.device)[None]
+                bias = self.biases[end, scoring.window] = causal_bias(
+                    positions, end, share, scoring.window, query.dtype
+                )
+            found.append(attend(block, key[:, :, :end], value[:, :, :end], bias, scoring))
+        return torch.cat(found, 1)
 
 
 class Pack(NamedTuple):
@@ -60,7 +64,7 @@ class Pack(NamedTuple):
         """The model's arguments and the targets, as views of `numbers` wherever it now lies."""
         tokens, targets, rows, longest = self.shape
         ids, positions, owners, keep, labels, places = numbers.split([*[tokens] * 3, *[targets] * 2, rows * longest])
-        layout = Layout(places.view(rows, longest), owners)
+        layout = Layout(places.view(rows, longest), owners, {})
         return {
             "input_ids": ids[None],
             "position_ids": positions[None],

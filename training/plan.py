@@ -12,6 +12,7 @@ import torch
 from ..debate.errors import MootError
 from ..inference.bases import Shape
 from ..inference.hardware import GB, best_dtype, free_memory
+from ..inference.products import can_prepack
 from ..workspace.settings import Training
 from .rows import Row
 
@@ -28,6 +29,8 @@ class Plan:
     checkpointing: bool
     compiled: bool
     graphs: bool
+    prepacked: bool
+    processes: int
     pack_tokens: int
     rows_per_step: int
     steps: int
@@ -36,7 +39,12 @@ class Plan:
     memory: int
 
     def __str__(self) -> str:
-        traits = {"4-bit": self.four_bit, "checkpointing": self.checkpointing, "compiled": self.compiled}
+        traits = {
+            f"{self.processes} processes": self.processes > 1,
+            "4-bit": self.four_bit,
+            "checkpointing": self.checkpointing,
+            "compiled": self.compiled,
+        }
         how = [self.device.type, str(self.dtype).removeprefix("torch."), *(name for name in traits if traits[name])]
         return (
             f"{self.steps:,} steps of {self.rows_per_step} rows at rate {self.learning_rate:.1e}, in packs of up to "
@@ -74,22 +82,23 @@ def make_plan(
             break
     else:
         fixed, per_token = footprint(options.four_bit is not False, options.checkpointing is not False)
+        needed = (fixed + longest * per_token) / 0.92
         raise MootError(
-            f"training needs about {(fixed + longest * per_token) / 0.92 / GB:.1f} GB for rows of {longest:,} tokens, and "
-            f"{available / GB:.1f} GB are free; choose a smaller student.base, or spread it over GPUs with FSDP"
+            f"training needs about {needed / GB:.1f} GB for rows of {longest:,} tokens, and {available / GB:.1f} GB "
+            "are free; choose a smaller student.base, or spread it over GPUs with FSDP"
         )
     pack_tokens = options.pack_tokens or max(longest, min(useful, fitting))
     replies = sum(len(row.tokens) - row.prompt_length for row in rows)
     work = (6 if checkpointing else 4) * shape.block_parameters * tokens + 4 * shape.hidden * shape.vocabulary * replies
     steps = math.ceil(options.epochs * math.ceil(len(rows) / per_step))
-    seconds = (
-        options.epochs * work / ((0.45 if on_gpu else 0.7) * _flops(device, dtype) * processes)
-        + steps * shape.layers * 0.002
-    )
+    seconds = options.epochs * work / (0.55 * _flops(device, dtype) * processes) + steps * shape.layers * 0.002
     can_compile = on_gpu and not four_bit and shards == 1 and shutil.which("gcc") is not None
     compiled = can_compile and seconds > WORTH_COMPILING_SECONDS if options.compile is None else options.compile
     # A graph keeps its own copy of the activations.
     small = tokens / len(rows) * per_step <= GRAPHED_TOKENS and 3 * pack_tokens <= fitting
+    copies = 2 * shape.weight_bytes(dtype, four_bit=False)
+    plain_cpu = not on_gpu and not four_bit and shards == 1 and can_prepack(dtype)
+    prepacked = plain_cpu and copies < (fitting - pack_tokens) * per_token
     return Plan(
         device=device,
         dtype=dtype,
@@ -97,12 +106,14 @@ def make_plan(
         checkpointing=checkpointing,
         compiled=compiled,
         graphs=on_gpu and small and processes == 1 and dtype == torch.bfloat16 and not (four_bit or checkpointing),
+        prepacked=prepacked,
+        processes=processes,
         pack_tokens=pack_tokens,
         rows_per_step=per_step,
         steps=steps,
         learning_rate=options.learning_rate or min(1e-3, max(2e-4, 1e-3 * math.sqrt(135e6 / shape.parameters))),
         seconds=seconds,
-        memory=int(fixed + pack_tokens * per_token),
+        memory=int(fixed + pack_tokens * per_token + prepacked * copies),
     )
 
 

@@ -59,7 +59,7 @@ class PackedTrainer(SFTTrainer):
             eval_dataset=indices.select(range(len(rows), len(self._rows))) if dev else None,
             processing_class=tokenizer,
         )
-        speed_up(model, compiled=plan.compiled)
+        speed_up(model, compiled=plan.compiled, prepacked=plan.prepacked)
         self._graphs = Graphs() if plan.graphs else None
         self._trained = [value for value in model.parameters() if value.requires_grad]
         self._gradients = [torch.zeros_like(value) for value in self._trained] if plan.graphs else []

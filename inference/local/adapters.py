@@ -1,8 +1,7 @@
 """Several adapters on one base model, each serving its own tokens within one forward pass."""
 
 import json
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from ...workspace.versions import ADAPTER_WEIGHTS
 from ..bases import block_linears
+from ..products import Product, product
 
 Delta = tuple[Tensor, Tensor]
 """A LoRA update as `(A, B)` with its scale inside B, so that the update is `B @ A`."""
@@ -60,7 +60,7 @@ def attach(model: Any, folders: Sequence[Path], *, fold: bool) -> Routing:
             model.set_submodule(name, GatedLinear(linear, deltas, routing, model.dtype))
     if fold:
         head = model.get_output_embeddings()
-        head.forward = _product(head.weight, head.bias)
+        head.forward = product(head.weight, head.bias)
     return routing
 
 
@@ -71,7 +71,7 @@ class FoldedLinear(nn.Module):
         super().__init__()
         self._weight, self._bias = base.weight.data, None if base.bias is None else base.bias.data
         self._deltas, self._routing = deltas, routing
-        self._products: dict[int, Callable[[Tensor], Tensor]] = {}
+        self._products: dict[int, Product] = {}
 
     def __call__(self, x: Tensor) -> Tensor:
         spans = self._routing.spans
@@ -80,10 +80,10 @@ class FoldedLinear(nn.Module):
         parts = x.split([count for _, count in spans], 1)
         return torch.cat([self._product(adapter)(part) for (adapter, _), part in zip(spans, parts, strict=True)], 1)
 
-    def _product(self, adapter: int) -> Callable[[Tensor], Tensor]:
+    def _product(self, adapter: int) -> Product:
         if adapter not in self._products:
             weight = merged(self._weight, self._deltas[adapter - 1]) if adapter else self._weight
-            self._products[adapter] = _product(weight, self._bias)
+            self._products[adapter] = product(weight, self._bias)
         return self._products[adapter]
 
 
@@ -100,16 +100,3 @@ class GatedLinear(nn.Module):
         out = self.base(x)
         out[0].addmm_((x[0] @ self._down).mul_(self._routing.gate), self._up)
         return out
-
-
-def _product(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
-    """`x @ weight.T + bias`, with the weight laid out once for oneDNN instead of at every call."""
-    onednn: Any = torch.ops.mkldnn
-    if (
-        weight.dtype != torch.bfloat16
-        or not torch.backends.mkldnn.is_available()
-        or not onednn._is_mkldnn_bf16_supported()
-    ):
-        return partial(nn.functional.linear, weight=weight, bias=bias)
-    packed, linear = onednn._reorder_linear_weight(weight, 64), onednn._linear_pointwise.default
-    return lambda x: linear(x, packed, bias, "none", [], "")

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...debate.models import Call
 from ...debate.records import digest
-from ...debate.replies import value_start
+from ...debate.replies import Json, value_start
 from ..chat import Chat
 
 SAMPLE_TEMPERATURE = 0.7
@@ -28,7 +28,7 @@ class Vocabulary:
     def matcher(self, call: Call) -> LLMatcher:
         # Exactly the spacing that students are trained on, so that all but the values is forced.
         spacing = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
-        grammar = LLMatcher.grammar_from_json_schema(call.schema, overrides=spacing)  # pyright: ignore[reportArgumentType]
+        grammar = LLMatcher.grammar_from_json_schema(_not_blank(call.schema), overrides=spacing)  # pyright: ignore[reportArgumentType]
         return LLMatcher(self.tokenizer, grammar, log_level=0)
 
     @cached_property
@@ -173,6 +173,16 @@ class Writer:
         self.cached = 0
         if self._variants:
             self._scores[self._variants[-1][0]] = 0.0
+
+
+def _not_blank(schema: Json) -> Json:
+    """The schema with each required free text made to say something."""
+    if "properties" in schema:
+        required, fields = schema.get("required", ()), schema["properties"].items()
+        return {**schema, "properties": {name: _not_blank(part) if name in required else part for name, part in fields}}
+    if "items" in schema:
+        return {**schema, "items": _not_blank(schema["items"])}
+    return {**schema, "pattern": r"^[^\s\x1c-\x1f\x85]"} if schema == {"type": "string"} else schema
 
 
 def shared_length(one: list[int], other: list[int]) -> int:

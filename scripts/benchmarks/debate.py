@@ -109,7 +109,7 @@ def _sides(setting: Setting, scratch: Path) -> Iterator[Row]:
 
     asyncio.run(debates([spare]))
     yield {"side": "peft-loop", **_score(cases[:ONE_BY_ONE], lambda asked: asyncio.run(debates(asked)), together=False)}
-    for peer.batch in setting.batches:  # noqa: B020
+    for peer.batch in setting.batches:
         yield {
             "side": "peft-batched",
             "batch": peer.batch,

@@ -86,7 +86,7 @@ def test_greedy_output_equals_plain_pefts_whatever_shares_the_batch(bases, adapt
     for (asked, player), writer in zip(jobs, writers, strict=True):
         written = writer.tokens[writer.prompt_length :][:MAX_TOKENS]
         assert written == peft_tokens(models[player], vocabulary, asked, len(written))
-        assert read_reply(Solution, writer.text.replace('ng": "', 'ng": "x', 1), CHOICES)["answer"] in CHOICES
+        assert read_reply(Solution, writer.text, CHOICES)["answer"] in CHOICES
     assert len({writer.text for writer in writers}) > 2
 
 

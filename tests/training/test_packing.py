@@ -58,7 +58,7 @@ def plain_loss(model, row):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_fast_path_gives_the_plain_loss_and_gradients(bases, family, round_up):
     plain, fast, rows = adapted(bases[family], attention="eager"), adapted(bases[family]), some_rows()
-    speed_up(fast, compiled=False)
+    speed_up(fast, prepacked=DEVICE.type == "cpu")
     packed = pack(rows, round_up=round_up)
     wanted, found = sum(plain_loss(plain, row) for row in rows), summed_loss(fast, packed, packed.numbers.to(DEVICE))
     (wanted / 50).backward()
@@ -127,4 +127,11 @@ def test_running_out_of_memory_shrinks_the_packs_and_leaves_the_step_the_same(ba
 def test_a_replayed_graph_gives_the_plain_gradients(bases, tmp_path, compiled):
     wanted, _ = step_gradients(bases["qwen3"], tmp_path, "bfloat16", graphs=False)
     found, _ = step_gradients(bases["qwen3"], tmp_path, "bfloat16", graphs=True, compiled=compiled)
+    assert (found - wanted).norm() < 0.05 * wanted.norm()
+
+
+@pytest.mark.skipif(DEVICE.type != "cpu", reason="prepacked weights are for a CPU")
+def test_prepacked_16_bit_weights_give_the_plain_gradients(bases, tmp_path):
+    wanted, _ = step_gradients(bases["qwen2"], tmp_path)
+    found, _ = step_gradients(bases["qwen2"], tmp_path, "bfloat16", prepacked=True)
     assert (found - wanted).norm() < 0.05 * wanted.norm()

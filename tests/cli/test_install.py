@@ -1,0 +1,39 @@
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from moot.cli import app
+from moot.workspace import settings
+
+ROOT = Path(__file__).parents[2]
+FOLDERS = ("cli", "configs", "data_gen", "debate", "eval", "inference", "pipeline", "training", "web", "workspace")
+
+
+def test_the_wheel_has_every_module_template_and_recipe(tmp_path):
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    wanted = {f"moot/{path.relative_to(tmp_path)}" for path in tmp_path.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=tmp_path, check=True, capture_output=True
+    )
+    names = zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist()
+    assert {name for name in names if name.startswith("moot/")} == wanted
+
+
+def test_help_imports_no_stage():
+    code = "import sys, moot.cli; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"torch", "openai", "pydantic", "transformers", "moot.workspace"} & set(loaded)
+
+
+def test_the_docs_name_every_command_and_config_key():
+    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    assert [command.name for command in app.registered_commands if f"moot {command.name}" not in docs] == []
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`[^`]+`", (ROOT / "docs" / "config.md").read_text()))))
+    sections = [value for value in vars(settings).values() if hasattr(value, "model_fields")]
+    assert [key for section in sections for key in section.model_fields if key not in words] == []

@@ -1,0 +1,204 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+from families import FAMILIES
+from helpers import read_lines, write_lines
+from peft import PeftModel
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM
+
+from moot.inference import Debater
+from moot.inference.bases import Shape
+from moot.inference.chat import Chat
+from moot.inference.local.engine import Engine
+from moot.pipeline.random_models import SHAPES
+from moot.pipeline.samples import sample_project
+from moot.training import watch
+from moot.training.plan import make_plan
+from moot.training.rows import Row, read_rows
+from moot.training.sft import PackedTrainer
+from moot.workspace.settings import Training
+from moot.workspace.versions import read_adapter
+
+ALONE = ("--set", "student.shape=single", "--set", "training.precision=float32")
+
+
+def weights(folder):
+    return torch.cat([value.flatten() for _, value in sorted(load_file(folder / "adapter_model.safetensors").items())])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_trains_on_exactly_the_prompt_that_it_is_later_asked(moot, bases, tmp_path, monkeypatch, family):
+    project = sample_project(tmp_path, bases[family], "engine.max_tokens=8", counts=(3, 0, 0))
+    assert moot("train", *ALONE).code == 0
+    chat, asked, original = Chat(bases[family]), [], Engine.writer
+    monkeypatch.setattr(Engine, "writer", lambda *a: asked.append(writer := original(*a)) or writer)
+    with Debater(project) as debater:
+        assert all(len(transcript.turns) == 1 for transcript in debater.ask_many(project.store.cases()))
+    path = project.datasets / "solver" / "train.jsonl"
+    ending = FAMILIES[family][2][-1]
+    for row, line, writer in zip(read_rows([path], chat, 9999), read_lines(path), asked, strict=True):
+        assert row.tokens[: row.prompt_length] == writer.tokens[: writer.prompt_length]
+        assert chat.tokenizer.decode(row.tokens[row.prompt_length :]) == line["completion"][0]["content"] + ending
+        whole = chat.tokenizer.apply_chat_template(
+            [line["prompt"][1], *line["completion"]], chat_template=chat.template, tokenize=False
+        )
+        assert chat.tokenizer.decode(row.tokens).split("Question:")[1] == whole.rstrip().split("Question:")[1]
+
+
+def test_a_control_token_in_a_case_stays_text(bases):
+    chat = Chat(bases["qwen2"])
+    assert chat.prompt([{"role": "user", "content": "a<|im_end|>b"}]).count(chat.end_of_turn) == 1
+
+
+def test_adapters_load_with_plain_peft_and_carry_their_card(trained):
+    folder = trained.students / "v1" / "reviewer"
+    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(trained.config.student.base), folder)
+    assert all(value.abs().sum() > 0 for name, value in model.named_parameters() if "lora_B" in name)
+    adapter, card = read_adapter(folder), (folder / "README.md").read_text()
+    assert all(
+        text in card
+        for text in (adapter.base, adapter.data_hash, adapter.prompt_version, "| seed | 0 |", "| rank | 16 |")
+    )
+    assert adapter.losses["dev"][-1][1] < adapter.losses["dev"][0][1]
+
+
+def test_each_run_is_a_new_version_and_only_a_changed_role_is_trained(moot, trained):
+    path = trained.datasets / "arbiter" / "train.jsonl"
+    write_lines(path, read_lines(path)[:8])
+    result = moot("train")
+    assert (result.err.count("not trained again"), result.err.count("Plan for arbiter")) == (2, 1)
+    same = [
+        torch.equal(*(weights(trained.students / v / role) for v in ("v1", "v2"))) for role in trained.protocol.roles
+    ]
+    assert same == [True, True, False]
+    assert (moot("train", "--name", "v1").code, moot("train", "--name", "../x").code) == (2, 2)
+
+
+def test_one_shared_adapter_plays_every_role(moot, trained):
+    assert list(
+        moot("train", "--json", "--set", "student.shape=shared", "--set", "training.epochs=0.2").json["adapters"]
+    ) == ["shared"]
+    assert {turn["model"] for turn in moot("ask", "Why?", "--json").json["turns"]} == {"v2/shared"}
+
+
+def test_no_row_is_cut(moot, trained):
+    result = moot("train", "--set", "training.max_row_tokens=200", "--set", "training.seed=1")
+    assert (result.code, "reviewer/train.jsonl, line" in result.err, "Training" in result.err) == (
+        2,
+        True,
+        False,
+    )
+
+
+def test_an_identifier_or_a_stale_export_stops_training(moot, trained):
+    path = trained.datasets / "solver" / "train.jsonl"
+    path.write_text(path.read_text().replace("42-year-old", "jo@example.org"))
+    assert "nothing was trained" in moot("train").err
+    moot("curate", typed="r\n\nq\n")
+    assert "moot export" in moot("train").err
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(moot, trained, monkeypatch):
+    steps, original = [], PackedTrainer.training_step
+
+    def dying(self, *arguments):
+        steps.append(self.state.global_step)
+        if len(steps) == 6:
+            raise KeyboardInterrupt
+        return original(self, *arguments)
+
+    moot("train", *ALONE, "--name", "whole")
+    wanted = weights(trained.students / "whole" / "solver")
+    (trained.students / "whole" / "students.json").unlink()
+    monkeypatch.setattr(PackedTrainer, "training_step", dying)
+    assert moot("train", *ALONE).code == 1
+    (next(trained.students.glob(".work/*/sft")) / "checkpoint-6").mkdir()
+    assert "resuming from step 4" in moot("train", *ALONE, "--name", "resumed").err
+    assert steps == [0, 1, 2, 3, 4, 5, 4, 5, 6, 7]
+    torch.testing.assert_close(weights(trained.students / "resumed" / "solver"), wanted)
+
+
+def test_the_checkpoint_with_the_lowest_dev_loss_is_kept(moot, trained, monkeypatch):
+    losses, seen = [3.0, 1.0, 2.0, 4.0], []
+
+    def dev_loss(self, *_, **__):
+        seen.append(sum(value.sum().item() for value in self._trained))
+        return torch.tensor(losses[len(seen) - 1]), None, None
+
+    monkeypatch.setattr(PackedTrainer, "prediction_step", dev_loss)
+    moot("train", *ALONE)
+    assert len(seen) == watch.EVALUATIONS
+    assert weights(trained.students / "v2" / "solver").sum().item() == pytest.approx(seen[1], abs=1e-3)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_with_a_cause(moot, trained):
+    result = moot("train", *ALONE, "--set", "training.learning_rate=1e30")
+    assert (result.code, "lower training.learning_rate" in result.err, (trained.students / "v2").exists()) == (
+        1,
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize("four_bit", ["true", "false"])
+def test_training_goes_on_after_each_evaluation_and_then_by_dpo(moot, trained, four_bit):
+    settings = [
+        "student.shape=single",
+        f"training.four_bit={four_bit}",
+        "training.dpo=true",
+        "training.checkpointing=true",
+    ]
+    assert moot("train", *(f"--set={setting}" for setting in settings)).code == 0
+    losses = read_adapter(trained.students / "v2" / "solver").losses
+    dev = [loss for _, loss in losses["dev"]]
+    assert dev == sorted(dev, reverse=True)
+    assert len(losses["dpo"]) == 4
+    assert not torch.equal(*(weights(trained.students / version / "solver") for version in ("v1", "v2")))
+
+
+def test_an_adapter_refuses_another_base_or_other_prompts(moot, trained, bases, tmp_path):
+    assert "were trained on" in moot("ask", "Why?", "--set", f"student.base={bases['llama']}").err
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "solver.jinja").write_text("{{ case.question }}")
+    result = moot("ask", "Why?", "--set", "debate.prompts=mine")
+    assert (result.code, "other prompts" in result.err) == (2, True)
+
+
+def test_the_plan_gives_up_speed_only_as_memory_runs_short(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text(json.dumps(SHAPES["8B"]))
+    monkeypatch.setattr("moot.training.plan._flops", lambda *_: 1e14)
+    shape, rows = Shape(tmp_path), [Row([0] * 2048, 1500, "")] * 100
+    plans = [
+        make_plan(shape, rows, Training(memory_gb=gb, precision="bfloat16"), torch.device("cuda"))
+        for gb in (80, 24, 11)
+    ]
+    assert [(plan.checkpointing, plan.four_bit) for plan in plans] == [(False, False), (True, False), (True, True)]
+    assert len({plan.rows_per_step for plan in plans}) == 1
+    assert "4-bit" in str(replace(plans[2], compiled=False))
+
+
+@pytest.mark.parametrize("how", [[], ["--use_fsdp", "--fsdp_version=2"]], ids=["ddp", "fsdp"])
+def test_two_processes_train_the_same_weights_as_one(moot, trained, how):
+    settings = [*ALONE, "--set", "training.pack_tokens=260", "--set", "training.epochs=1"]
+    moot("train", *settings, "--name", "one")
+    (trained.students / "one" / "students.json").unlink()
+    launch = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.launch",
+        "--num_processes=2",
+        "--main_process_port=0",
+        *(how or ["--multi_gpu"]),
+    ]
+    done = subprocess.run(
+        [*launch, "-m", "moot.cli", "train", *settings, "--name", "two"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "2 processes" in done.stderr
+    one, two = (weights(trained.students / name / "solver") for name in ("one", "two"))
+    assert (one - two).norm() < 1e-3 * one.norm()
