@@ -38,10 +38,9 @@ def cases(
         say(message, "yellow")
     splits = ", ".join(f"{count:,} {split}" for split, count in Counter(case.split for case in reading.cases).items())
     answered = sum(case.answer is not None for case in reading.cases)
-    say(
-        f"{len(reading.entries):,} cases ({splits}), {answered:,} with a reference answer; {len(reading.problems):,} bad rows."
-    )
-    raise Exit(1 if reading.problems else 0)
+    bad = len(reading.problems)
+    say(f"{len(reading.entries):,} cases ({splits}), {answered:,} with a reference answer; {bad:,} bad rows.")
+    raise Exit(1 if bad else 0)
 
 
 def generate(

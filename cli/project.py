@@ -67,9 +67,8 @@ def status(config: Config = CONFIG, overrides: Set = None, as_json: AsJson = Fal
 
     stale = " (out of date)"
     line(f"Cases:     {counts(found.cases)}")
-    line(
-        f"Debates:   {counts(found.transcripts | {'to generate': found.to_generate, 'batches out': found.open_batches})}"
-    )
+    waiting = {"to generate": found.to_generate, "batches out": found.open_batches}
+    line(f"Debates:   {counts(found.transcripts | waiting)}")
     line(f"Turns:     {counts({'accepted by checks' if k == 'checks' else k: n for k, n in found.turns.items()})}")
     line(f"Rows:      {counts(found.rows)}{stale * (bool(found.rows) and not found.exported)}")
     line(f"Students:  {', '.join(found.students) or 'none'}{stale * (bool(found.students) and not found.trained)}")

@@ -134,9 +134,7 @@ class _Batches:
         )
         batch["id"] = made.id
         self._store.put_state(OPEN_BATCHES, self._open)
-        say(
-            f"Sent batch {made.id}: {len(batch['cases']):,} {batch['role']} calls. You may stop now, and run again later."
-        )
+        say(f"Sent batch {made.id}: {len(batch['cases']):,} {batch['role']} calls. You may stop, and run again later.")
 
     async def collect(self) -> None:
         while self._open:

@@ -36,7 +36,7 @@ class Estimate:
         return (
             f"{self.cases - self.already_done:,} of {self.cases:,} cases to debate: about {self.calls:,} calls, "
             f"{self.tokens_in:,} tokens in, {self.tokens_out:,} out, and {cost}.\n"
-            "Send-backs and a reasoning model's thinking add to this. After `--limit 20`, it uses your replies' real lengths."
+            "Send-backs and a reasoning model's thinking add to this. After `--limit 20`, it uses real reply lengths."
         )
 
 

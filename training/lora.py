@@ -19,7 +19,9 @@ def with_adapter(model: Any, rank: int, start: Path | None) -> Any:
     """The model with a trainable adapter: a new one, or a copy of the one in `start`."""
     import_bitsandbytes()  # PEFT would, to look for 4-bit layers.
     if start:
-        return PeftModel.from_pretrained(model, start, is_trainable=True)
+        started = PeftModel.from_pretrained(model, start, is_trainable=True)
+        started.peft_config["default"].base_model_name_or_path = model.name_or_path
+        return started
     names = list(block_linears(model))
     short = sorted({name.rpartition(".")[2] for name in names})
     # Short names would also match a vision tower's layers, where the model has one.
@@ -70,5 +72,8 @@ def save_adapter(model: Any, folder: Path, base: str, *, write: bool) -> None:
     trained = {name: value.detach() for name, value in model.named_parameters() if value.requires_grad}
     whole = {name: value.full_tensor() if isinstance(value, DTensor) else value for name, value in trained.items()}
     if write:
-        model.peft_config["default"].base_model_name_or_path = base
+        # The config names a local folder at all other times, or each checkpoint would ask the Hub about the base.
+        config = model.peft_config["default"]
+        local, config.base_model_name_or_path = config.base_model_name_or_path, base
         model.save_pretrained(folder, state_dict=whole, selected_adapters=["default"], save_embedding_layers=False)
+        config.base_model_name_or_path = local

@@ -20,7 +20,8 @@ _PATTERN = re.compile(
     r"(?P<phone_>\(?\d(?:[ ().-]{0,2}\d){6,13})"
     rf"|(?i:\b(?:ssn|(?:social security|nhs|passport) (?:number|no\.?))|身份证号?码?){_LABELLED}"
     r"(?P<national_id_>[A-Z]{0,2}\d(?:[ -]?\d){6,17}X?)"
-    rf"|(?i:\b(?:mrn|(?:medical |patient |health )?record (?:number|no\.?|#)|patient id)|病历号|病案号|住院号|门诊号){_LABELLED}"
+    rf"|(?i:\b(?:mrn|(?:medical |patient |health )?record (?:number|no\.?|#)|patient id)"
+    rf"|病历号|病案号|住院号|门诊号){_LABELLED}"
     r"(?P<record_number>[A-Z]{0,4}-?\d[\d-]{3,18}\d)",
     re.ASCII,
 )

@@ -122,11 +122,16 @@ def test_a_regenerated_turn_needs_a_new_approval(moot, imported):
 
 @pytest.mark.parametrize(
     ("replies", "failed"),
-    [((solution("Heparin"), review("accept"), ruling("keep")), []),
-     ((solution(), review("accept"), ruling("keep", "Aspirin")), [f"{role} reference" for role in ("solver", "reviewer", "arbiter")]),
-     ((solution(), review(), ruling("keep")), ["solver reference", "arbiter consistent"]),
-     ((solution("Heparin"), review("accept") | {"kind": "logic"}, ruling("keep")), ["reviewer consistent"])],
-)  # fmt: skip
+    [
+        ((solution("Heparin"), review("accept"), ruling("keep")), []),
+        (
+            (solution(), review("accept"), ruling("keep", "Aspirin")),
+            [f"{role} reference" for role in ("solver", "reviewer", "arbiter")],
+        ),
+        ((solution(), review(), ruling("keep")), ["solver reference", "arbiter consistent"]),
+        ((solution("Heparin"), review("accept") | {"kind": "logic"}, ruling("keep")), ["reviewer consistent"]),
+    ],
+)
 def test_each_turn_is_checked(imported, replies, failed):
     turns = next(reviews(imported(logged(CASE, *replies), accept="checks"), "train")).turns
     assert [f"{turn.turn.role} {check.name}" for turn in turns for check in turn.checks if not check.passed] == failed

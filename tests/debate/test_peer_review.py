@@ -59,7 +59,7 @@ def test_the_medical_wording_takes_the_full_form_and_numbers_the_findings():
     assert transcript.turns[2].reply["rulings"] == rulings
     assert "differential" in model.calls[0].messages[0]["content"]
     assert "ESC 2023" in model.calls[0].messages[0]["content"]
-    assert list(model.calls[1].schema["properties"])[0] == "findings"
+    assert next(iter(model.calls[1].schema["properties"])) == "findings"
     assert "Finding 1 (safety): Bleeding risk." in model.calls[2].messages[1]["content"]
 
 

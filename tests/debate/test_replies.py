@@ -11,9 +11,15 @@ GOOD = '{"reasoning": "r", "answer": "15"}'
 
 @pytest.mark.parametrize(
     "text",
-    [f"```json\n{GOOD}\n```", f'<think>maybe {{"answer": "1"}}</think>{GOOD}', f"hmm</think>\n{GOOD}", f"Here it is: {GOOD} Done.",
-     "{'reasoning': 'r', 'answer': '15',}", '{"answer": 15, "reasoning": "r", "confidence": 1}'],
-)  # fmt: skip
+    [
+        f"```json\n{GOOD}\n```",
+        f'<think>maybe {{"answer": "1"}}</think>{GOOD}',
+        f"hmm</think>\n{GOOD}",
+        f"Here it is: {GOOD} Done.",
+        "{'reasoning': 'r', 'answer': '15',}",
+        '{"answer": 15, "reasoning": "r", "confidence": 1}',
+    ],
+)
 def test_a_wrapped_or_slightly_broken_reply_is_repaired(text):
     assert read_reply(Solution, text, ()) == {"reasoning": "r", "answer": "15"}
 

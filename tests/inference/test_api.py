@@ -94,11 +94,15 @@ def test_there_is_one_retry_layer_and_it_honours_retry_after(moot, taught, stub)
 
 @pytest.mark.parametrize(
     ("response", "code", "said"),
-    [(lambda: refusal(429, "Quota exceeded", type="insufficient_quota"), 1, "no credit"), (lambda: refusal(402, "Pay"), 1, "no credit"),
-     (lambda: {"error": {"message": "Pay", "code": 402}}, 1, "no credit"), (lambda: refusal(401, f"Bad key {KEY}"), 2, "valid key in MY_KEY"),
-     (lambda: refusal(404, "No such model"), 2, "does not serve the model"),
-     (lambda: refusal(429, "Daily limit", {"retry-after": "7200"}), 1, "wait 120 minutes")],
-)  # fmt: skip
+    [
+        (lambda: refusal(429, "Quota exceeded", type="insufficient_quota"), 1, "no credit"),
+        (lambda: refusal(402, "Pay"), 1, "no credit"),
+        (lambda: {"error": {"message": "Pay", "code": 402}}, 1, "no credit"),
+        (lambda: refusal(401, f"Bad key {KEY}"), 2, "valid key in MY_KEY"),
+        (lambda: refusal(404, "No such model"), 2, "does not serve the model"),
+        (lambda: refusal(429, "Daily limit", {"retry-after": "7200"}), 1, "wait 120 minutes"),
+    ],
+)
 def test_what_waiting_cannot_mend_stops_the_run_at_once(moot, taught, stub, monkeypatch, response, code, said):
     monkeypatch.setenv("MY_KEY", KEY)
     taught(100, {"api_key_env": "MY_KEY", "concurrency": 8})

@@ -30,7 +30,7 @@ def test_with_local_models_nothing_opens_a_connection(moot, trained, tmp_path):
     environment |= {"PYTHONPATH": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
     named = ("--set", "student.base=maker/tiny")
     for command in (
-        ["train", "--set", "training.epochs=0.2", "--set", "student.shape=shared"],
+        ["train", "--set", "training.epochs=0.5", "--set", "training.later_epochs=0.4"],
         ["eval"],
         ["ask", "Why?", "--set", "engine.four_bit=true"],
     ):

@@ -98,7 +98,8 @@ def test_a_full_queue_gets_429_and_a_client_that_leaves_frees_its_slot(taught, s
     with served(taught(), "teacher", capacity=1) as (http, desk, _):
         with socket.create_connection(("127.0.0.1", http.base_url.port)) as leaver:
             leaver.sendall(
-                f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+                f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\n"
+                f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
             )
             wait_until(lambda: stub.requests)
             assert http.post("/v1/chat/completions", json=ASKED).status_code == 429

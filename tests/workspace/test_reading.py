@@ -108,12 +108,23 @@ def test_chinese_column_names_need_no_mapping(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"choices": ["x", "y"], "answer": "y"}, {"options": {"B": "y", "A": "x"}, "answer_idx": "B"},
-     {"options": "(A) x\n(B) y", "answer": "(B)"}, {"options": "A. x B. y", "answer": "B. y"}, {"choices": "x | y", "answer": "b"},
-     {"choices": "['x', 'y']", "answer": "Y"}, {"choices": ["A) x", "B) y"], "answer": "B"}, {"opa": "x", "opb": "y", "cop": 2},
-     {"choices": {"text": ["x", "y"], "label": ["1", "2"]}, "answerKey": "2"}, {"Option 1": "x", "Option 2": "y", "Answer": 2},
-     {"question": {"stem": "Q?", "choices": [{"text": "x", "label": "A"}, {"text": "y", "label": "B"}]}, "answerKey": "B"}],
-)  # fmt: skip
+    [
+        {"choices": ["x", "y"], "answer": "y"},
+        {"options": {"B": "y", "A": "x"}, "answer_idx": "B"},
+        {"options": "(A) x\n(B) y", "answer": "(B)"},
+        {"options": "A. x B. y", "answer": "B. y"},
+        {"choices": "x | y", "answer": "b"},
+        {"choices": "['x', 'y']", "answer": "Y"},
+        {"choices": ["A) x", "B) y"], "answer": "B"},
+        {"opa": "x", "opb": "y", "cop": 2},
+        {"choices": {"text": ["x", "y"], "label": ["1", "2"]}, "answerKey": "2"},
+        {"Option 1": "x", "Option 2": "y", "Answer": 2},
+        {
+            "question": {"stem": "Q?", "choices": [{"text": "x", "label": "A"}, {"text": "y", "label": "B"}]},
+            "answerKey": "B",
+        },
+    ],
+)
 def test_choices_and_answers_come_in_many_shapes(tmp_path, fields):
     assert seen(write_lines(tmp_path / "a.jsonl", [{"id": "1", "question": "Q?"} | fields])) == [
         ("1", "Q?", ("x", "y"), "y")
