@@ -20,7 +20,9 @@ def role_of(body):
 
 
 def good_reply(body):
-    text = next(message["content"] for message in body["messages"] if message["role"] == "user")
+    if not body["messages"]:
+        return {}
+    text = next((message["content"] for message in body["messages"] if message["role"] == "user"), "")
     a, b = map(int, (re.findall(r"(\d+) \+ (\d+)", text) or [(0, 0)])[0])
     given = re.findall(r"^Answer: (.*)", text, re.M)
     right, why = given[-1:] == [str(a + b)], f"Adding {b} to {a} gives {a + b}."
