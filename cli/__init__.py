@@ -1,6 +1,7 @@
 """The `moot` command. Each command imports its stage only when it runs, so that help is instant."""
 
 import errno
+import io
 import os
 import sqlite3
 import sys
@@ -41,6 +42,8 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(arguments, prog_name="moot")
     except SystemExit as ending:

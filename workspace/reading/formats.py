@@ -57,7 +57,7 @@ def _json_rows(text: str, path: Path, layout: Layout) -> Iterator[Row]:
 
 def _json_lines(text: str) -> Iterator[Row]:
     for number, line in enumerate(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|$)", text), 1):
-        if content := line[1].strip().strip("\ufeff"):
+        if (content := line[1].strip().strip("\ufeff")) and not content.startswith(("```", "//", "#")):
             try:
                 yield _row(f"line {number}", _JSON.decode(content.removesuffix(",")))
             except (json.JSONDecodeError, RecursionError) as error:

@@ -1,5 +1,6 @@
 """A row of any source, before it is understood as a case."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 
@@ -25,4 +26,6 @@ def cell_text(value: object) -> str:
         return "\n".join(filter(None, map(cell_text, value)))
     if isinstance(value, dict):
         return "\n".join(f"{name}: {cell_text(item)}" for name, item in value.items())
-    return str(value).replace("\r\n", "\n").strip()
+    # What cannot be seen must not make two cases differ.
+    text = str(value).replace("\r\n", "\n").replace("\xa0", " ").replace("\0", "")
+    return unicodedata.normalize("NFC", text).strip()

@@ -16,6 +16,7 @@ Line = tuple[str, list[str] | BadRow]
 HEADER_SEARCH_ROWS = 30
 _SEPARATORS = "\t,;|，"
 _SEP_LINE = re.compile(r"\A\"?sep=.\"?(?=\r?\n)", re.I)
+_FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CASE_CHARS))
 
@@ -102,6 +103,8 @@ def _named(header: list[str], cells: list[str]) -> dict[str, str] | BadRow:
 
 
 def _lines(text: str) -> list[str]:
+    if text.lstrip().startswith("```"):
+        text = _FENCE.sub("", text)
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", _SEP_LINE.sub("", text))
 
 
