@@ -12,7 +12,7 @@ from ..workspace.intake import take_in
 from ..workspace.progress import bar, say, say_some
 from ..workspace.project import Project
 from ..workspace.reading.choices import trailing_choices
-from .display import line, print_json, show_turn
+from .display import line, print_json, show_ending, show_turn
 
 
 def ask_one(project: Project, cast: str | None, question: str, choices: list[str], context: str, as_json: bool) -> bool:
@@ -41,7 +41,7 @@ def _debate(debater: Debater, question: str, choices: list[str], context: str, a
     if not choices:
         question, choices = trailing_choices(question)
     transcript = debater.ask(question, choices, context, None if as_json else show)
-    print_json(transcript) if as_json else line(f"\n{transcript.conclusion}", "bold")
+    print_json(transcript) if as_json else show_ending(transcript)
     return transcript.status == "complete"
 
 

@@ -103,7 +103,7 @@ def transcripts(
     from itertools import islice
 
     from ..debate.errors import MootError
-    from .display import line, print_json, show_case, show_turn
+    from .display import line, print_json, show_case, show_ending, show_turn
 
     project, count = open_project(config, overrides), 0
     for transcript in islice(project.store.transcripts(cast, case) if project.has_store else (), limit):
@@ -115,7 +115,7 @@ def transcripts(
             show_case(transcript.case)
             for turn in transcript.turns:
                 show_turn(turn.role, turn.model, turn.reply)
-            line(f"\n{transcript.conclusion}", "bold")
+            show_ending(transcript)
         else:
             said = " ".join((transcript.error or transcript.conclusion).split())[:100]
             line(f"{transcript.case_id}  {transcript.cast}  {transcript.status}  {said}")

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from ..debate.cases import LETTERS, Case
 from ..debate.replies import Json, reply_lines
+from ..debate.transcripts import Transcript
 from ..eval.results import Evaluation
 from ..workspace.progress import printable
 
@@ -50,6 +51,19 @@ def show_turn(role: str, model: str, reply: Json) -> None:
         console.print(Padding(Text.assemble((f"{field}: ", "dim"), printable(text)), (0, 0, 0, 2), expand=False))
 
 
+def show_ending(transcript: Transcript) -> None:
+    line()
+    for opinion in transcript.opinions:
+        line(f"{opinion.role}'s opinion: {opinion.summary()}", "dim")
+    if transcript.overruled:
+        line(f"Pooled, the evidence overrules '{transcript.overruled}'. {transcript.reasoning}")
+    if transcript.error and transcript.status != "failed":
+        line(transcript.error, "yellow")
+    if transcript.confidence is not None:
+        line(f"Confidence: {transcript.confidence:.1%}")
+    line(transcript.conclusion, "bold")
+
+
 def show_evaluation(evaluation: Evaluation) -> None:
     def percent(share: float | None) -> str | None:
         return None if share is None else f"{share:.1%}"
@@ -65,8 +79,8 @@ def show_evaluation(evaluation: Evaluation) -> None:
         )
         for name, s in evaluation.systems.items()
     ]
-    table(("system", "accuracy", "95% interval", "agrees with teacher", "failed", "abstained"), rows)
+    table(("system", "accuracy", "95% interval", "agreement", "failed", "abstained"), rows)
     line(evaluation.verdict, "bold")
-    for note in evaluation.notes:
+    for note in evaluation.remarks:
         line(f"- {note}")
     line(f"Report: {evaluation.report}")

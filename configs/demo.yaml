@@ -9,6 +9,9 @@ curation:
 student:
   base: HuggingFaceTB/SmolLM2-135M-Instruct
 
+training:
+  later_rows: 400         # the reviewer and the arbiter learn from this many replies each, to save time on a CPU
+
 engine:
   max_tokens: 96          # the recorded replies are one or two sentences
 

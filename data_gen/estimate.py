@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from ..debate.holding import hold
 from ..debate.models import Call, Cast, Completion
-from ..debate.protocol import hold
 from ..debate.replies import Json, write_reply
 from ..inference.api.backend import ApiBackend
 from ..inference.api.prices import likely_tokens, text_bytes

@@ -108,7 +108,12 @@ def _build(project: Project, scratch: Path) -> Card:
 def _lessons(project: Project, review: Review) -> list[Lesson]:
     if not all(turn.checks[0].passed for turn in review.turns):
         return []
-    return list((own_lessons if review.transcript.solo else project.protocol.lessons)(review.turns))
+    if review.transcript.solo:
+        return own_lessons(review.turns)
+    protocol, case = project.protocol, review.case
+    attempts = project.store.attempts(case) if case.split == "train" else ()
+    corrections = (lesson for t in attempts for lesson in protocol.corrections(t.turns, review.turns, case))
+    return [*protocol.lessons(review.turns), *corrections]
 
 
 def _not_accepted(project: Project, review: Review) -> Iterator[str]:
@@ -124,7 +129,7 @@ def _not_accepted(project: Project, review: Review) -> Iterator[str]:
 
 
 def _row(project: Project, review: Review, lesson: Lesson) -> Json:
-    prompt = project.protocol.prompts.render(lesson.role, review.case, lesson.inputs, brief=True)
+    prompt = project.protocol.messages(lesson.role, review.case, lesson.inputs, brief=True)
     return {
         "prompt": redact(prompt, project.config.privacy),
         "completion": _reply(project, lesson.target),

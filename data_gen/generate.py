@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from ..debate.cases import Case
 from ..debate.errors import MootError, Stopped
+from ..debate.holding import hold
 from ..debate.models import Cast
-from ..debate.protocol import hold
 from ..debate.records import digest
 from ..inference.ledger import Ledger
 from ..inference.runner import Runner

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..debate.errors import InvalidReply, MootError, TurnFailed
+from ..debate.holding import hold
 from ..debate.models import Call, Cast, Completion
-from ..debate.protocol import hold
 from ..debate.replies import Json, read_object, write_reply
 from ..workspace.identifiers import redact
 from ..workspace.intake import take_in

@@ -35,6 +35,8 @@ class Case(Record):
     split: Split | None = None
     group: str | None = None
     topic: str | None = None
+    required: tuple[str, ...] = ()
+    """Statements that a good answer in prose makes."""
 
     @classmethod
     def of(cls, question: str, choices: Sequence[str] = (), context: str = "") -> Self:

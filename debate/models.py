@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from .records import Record
 from .replies import Json
+
+if TYPE_CHECKING:
+    from .pooling import Pooling
 
 Message = dict[str, str]
 
@@ -22,6 +25,11 @@ class Call:
     """0 is the model's usual reply; each higher number is another draw."""
     odds: str | None = None
     """A field with a fixed set of values, whose probabilities are wanted."""
+
+    @property
+    def rated(self) -> list[str]:
+        """A schema that only lists whole replies asks for each one's probability, and nothing is written."""
+        return self.schema.get("enum", [])
 
 
 class Usage(Record):
@@ -57,3 +65,4 @@ class Cast:
     models: Mapping[str, Model]
     solo: bool = False
     """Whether the first role answers alone, with no debate."""
+    pooling: "Pooling | None" = None

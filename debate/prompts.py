@@ -34,8 +34,8 @@ class Prompts:
             auto_reload=False,
         )
 
-    def render(self, role: str, case: Case, inputs: Json, *, brief: bool) -> list[Message]:
-        shown = self._fill(f"{role}.jinja", {"case": case.blind(), "letters": LETTERS, **inputs})
+    def render(self, role: str, case: Case, inputs: Json, *, brief: bool, template: str = "") -> list[Message]:
+        shown = self._fill(f"{template or role}.jinja", {"case": case.blind(), "letters": LETTERS, **inputs})
         system = f"You are the {role}." if brief else self.instructions(role)
         return [{"role": "system", "content": system}, {"role": "user", "content": shown}]
 

@@ -1,19 +1,25 @@
-"""A protocol, and the one loop that holds its debate with any cast."""
+"""A protocol: a debate's roles and prompts, the function that tells it, and what its turns mean."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from .cases import Case
-from .errors import InvalidReply, TurnFailed
 from .lessons import Check, Curated, Lesson, own_lessons
-from .models import Call, Cast
+from .models import Message
+from .pooling import GIVEN, Precedent, Stance, own_answer
 from .prompts import Prompts
 from .records import Record, digest
-from .replies import Json, Reply, read_reply, schema_for
-from .transcripts import Outcome, Transcript, Turn
+from .replies import Json, Reply
+from .transcripts import Outcome, Turn
+
+if TYPE_CHECKING:
+    from .holding import Debate
+
+View = Literal["question", "choices", "precedents"]
+"""An opinion's prompt holds the question alone, or with its choices, or after rulings on similar cases."""
 
 
 class Options(Record):
@@ -34,6 +40,11 @@ class Protocol:
     options: Options
     checks: Callable[[Turn, Case], Iterable[Check]] = lambda turn, case: ()
     lessons: Callable[[Sequence[Curated]], Iterable[Lesson]] = own_lessons
+    corrections: Callable[[Sequence[Turn], Sequence[Curated], Case], Iterable[Lesson]] = lambda *_: ()
+    """Lessons from the students' own turns on a case, and the teacher's curated turns on it."""
+    stance: Stance = own_answer
+    views: Mapping[str, View] = field(default_factory=dict)
+    """The roles whose students also give an opinion, and what each is shown for it."""
 
     @property
     def lead(self) -> str:
@@ -56,63 +67,14 @@ class Protocol:
         instructions = [self.prompts.instructions(role) for role in self.roles]
         return digest(self.prompt_version, instructions, self.options.model_dump(mode="json", exclude={"prompts"}))
 
+    def messages(self, role: str, case: Case, inputs: Json, *, brief: bool) -> list[Message]:
+        return self.prompts.render(role, case, inputs, brief=brief, template="explain" if GIVEN in inputs else role)
 
-class Debate:
-    """One debate in progress. It never holds the reference answer."""
-
-    def __init__(self, protocol: Protocol, cast: Cast, case: Case, on_turn: Callable[[Turn], None] | None) -> None:
-        self.case = case.blind()
-        self._protocol, self._cast, self._on_turn = protocol, cast, on_turn
-        self._turns: list[Turn | None] = []
-
-    @property
-    def turns(self) -> tuple[Turn, ...]:
-        return tuple(turn for turn in self._turns if turn)
-
-    async def ask(self, role: str, *, sample: int = 0, odds: str | None = None, **inputs: Any) -> Turn:
-        """Gives `role` its turn. `inputs` are JSON values for its template."""
-        # The place is taken before the call, so that concurrent turns keep one order from run to run.
-        place = len(self._turns)
-        self._turns.append(None)
-        case, model, form = self.case, self._cast.models[role], self._protocol.roles[role]
-        messages = self._protocol.prompts.render(role, case, inputs, brief=model.brief)
-        read = partial(read_reply, form, choices=case.choices)
-        try:
-            completion = await model(Call(case.id, role, messages, schema_for(form, case.choices), read, sample, odds))
-            reply = read(completion.text)
-        except (TurnFailed, InvalidReply) as error:
-            raise TurnFailed(f"{role}: {error}") from None
-        turn = self._turns[place] = Turn(
-            id=digest(case.id, case.fingerprint, role, completion.model, inputs, reply),
-            role=role,
-            model=completion.model,
-            inputs=inputs,
-            reply=reply,
-            usage=completion.usage,
-            odds=completion.odds,
-        )
-        if self._on_turn:
-            self._on_turn(turn)
-        return turn
+    def opinion_messages(self, role: str, case: Case, precedents: Sequence[Precedent]) -> list[Message]:
+        shown = {"view": self.views[role], "precedents": [precedent.reasoning for precedent in precedents]}
+        return self.prompts.render(role, case, shown, brief=True, template="opinion")
 
 
 def conclude(reply: Json, **fields: Any) -> Outcome:
     """The outcome that a reply's `answer` and `reasoning` give."""
     return Outcome(answer=reply["answer"], reasoning=reply.get("reasoning", ""), **fields)
-
-
-async def hold(protocol: Protocol, cast: Cast, case: Case, on_turn: Callable[[Turn], None] | None = None) -> Transcript:
-    debate = Debate(protocol, cast, case, on_turn)
-    try:
-        outcome = conclude((await debate.ask(protocol.lead)).reply) if cast.solo else await protocol.run(debate)
-    except TurnFailed as error:
-        outcome = Outcome(status="failed", error=str(error))
-    return Transcript(
-        **dict(outcome),
-        case_id=case.id,
-        cast=cast.name,
-        protocol=protocol.name,
-        solo=cast.solo,
-        case=debate.case,
-        turns=debate.turns,
-    )

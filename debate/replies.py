@@ -85,9 +85,14 @@ def read_object(text: str) -> Json:
     return found
 
 
-def write_reply(reply: Json) -> str:
+def write_reply(reply: Json | str) -> str:
     """The text that a student is trained to write."""
     return json.dumps(reply, ensure_ascii=False)
+
+
+def opinion_values(choices: Sequence[str]) -> dict[str, str]:
+    """The reply that stands for each choice in an opinion. A model knows a word best after a space."""
+    return {choice: f"Answer: {choice}" for choice in choices}
 
 
 def reply_lines(reply: Json) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,8 @@ from .replies import Json
 
 Status = Literal["complete", "unreviewed", "failed"]
 
+_ESCALATED = {None: [], "person": ["unsure, for a person to check"], "teacher": ["the teacher's"]}
+
 
 class Turn(Record):
     id: str
@@ -22,12 +24,31 @@ class Turn(Record):
     odds: dict[str, float] | None = None
 
 
+class Opinion(Record):
+    """A role's probability for each choice, formed without reading any other role."""
+
+    role: str
+    model: str
+    odds: dict[str, float]
+    precedents: tuple[str, ...] = ()
+    """The ids of the training cases whose rulings it was shown."""
+    usage: Usage = Usage()
+
+    def summary(self) -> str:
+        likeliest = sorted(self.odds.items(), key=lambda pair: -pair[1])[:2]
+        return ", ".join(f"{choice} {share:.0%}" for choice, share in likeliest)
+
+
 class Outcome(Record):
     status: Status = "complete"
     answer: str | None = None
     reasoning: str = ""
     abstained: bool = False
     error: str | None = None
+    overruled: str | None = None
+    """The answer that the turns ended on, where the pooled evidence favoured another."""
+    confidence: float | None = None
+    escalated: Literal["person", "teacher"] | None = None
 
     @property
     def conclusion(self) -> str:
@@ -36,7 +57,8 @@ class Outcome(Record):
             return "No answer: the evidence does not suffice."
         if self.status == "failed":
             return f"No answer: {self.error}"
-        return f"Answer{' (unreviewed)' * (self.status == 'unreviewed')}: {self.answer}"
+        marks = ["unreviewed"] * (self.status == "unreviewed") + _ESCALATED[self.escalated]
+        return f"Answer ({'; '.join(marks)}): {self.answer}" if marks else f"Answer: {self.answer}"
 
 
 class Transcript(Outcome):
@@ -47,10 +69,16 @@ class Transcript(Outcome):
     case: Case
     """The case as the models saw it, with no reference answer."""
     turns: tuple[Turn, ...]
+    opinions: tuple[Opinion, ...] = ()
+
+    @property
+    def usages(self) -> list[Usage]:
+        return [said.usage for said in (*self.turns, *self.opinions)]
 
     @property
     def id(self) -> str:
-        return digest(self.case_id, self.cast, self.status, self.error, [turn.id for turn in self.turns])
+        pooled = [self.overruled, self.confidence, self.escalated, [opinion.odds for opinion in self.opinions]]
+        return digest(self.case_id, self.cast, self.status, self.error, [turn.id for turn in self.turns], pooled)
 
 
 class Decision(Record):

@@ -9,7 +9,8 @@ from functools import partial
 from ..debate.answers import same_answer
 from ..debate.cases import Case, Split
 from ..debate.errors import MootError, TurnFailed
-from ..debate.protocol import Debate, conclude
+from ..debate.holding import Debate
+from ..debate.protocol import conclude
 from ..debate.transcripts import Outcome, Transcript, Turn
 from ..inference.runner import Runner
 from ..workspace.intake import take_in

@@ -13,7 +13,7 @@ from ..debate.transcripts import Transcript
 from ..workspace.files import replacing
 from ..workspace.progress import printable
 
-_COLUMNS = ("case_id", "question", "answer", "reasoning", "status", "abstained", "error", "reference", "debate")
+_COLUMNS = "case_id question answer reasoning status confidence escalated abstained error reference debate".split()
 _EXCEL_CELL_CHARS = 32_767
 
 
@@ -38,21 +38,10 @@ def _json_lines(path: Path, _: Sequence[Case], transcripts: Sequence[Transcript]
 def _table(cases: Sequence[Case], transcripts: Sequence[Transcript]) -> Iterator[list[str]]:
     yield list(_COLUMNS)
     for case, t in zip(cases, transcripts, strict=True):
-        debate = "\n".join(
-            f"{turn.role} {field}: {text}" for turn in t.turns for field, text in reply_lines(turn.reply)
-        )
-        cells = (
-            case.id,
-            case.question,
-            t.answer,
-            t.reasoning,
-            t.status,
-            json.dumps(t.abstained),
-            t.error,
-            case.answer,
-            debate,
-        )
-        yield [printable(cell or "") for cell in cells]
+        said = (f"{turn.role} {field}: {text}" for turn in t.turns for field, text in reply_lines(turn.reply))
+        confidence = None if t.confidence is None else f"{t.confidence:.3f}"
+        outcome = (t.answer, t.reasoning, t.status, confidence, t.escalated, json.dumps(t.abstained), t.error)
+        yield [printable(cell or "") for cell in (case.id, case.question, *outcome, case.answer, "\n".join(said))]
 
 
 def _csv(path: Path, cases: Sequence[Case], transcripts: Sequence[Transcript]) -> None:

@@ -25,7 +25,10 @@ class Scoring(NamedTuple):
 def causal_bias(positions: Tensor, length: int, share: int, window: int | None, dtype: torch.dtype) -> Tensor:
     """Hides the keys that queries at `positions` `[rows, width]` may not see. `share` query heads use each key head."""
     distance = positions.repeat_interleave(share, 1)[:, None, :, None] - torch.arange(length, device=positions.device)
-    hidden = (distance < 0) | (distance >= window) if window else distance < 0
+    return as_bias((distance < 0) | (distance >= window) if window else distance < 0, dtype)
+
+
+def as_bias(hidden: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(hidden, dtype=dtype).masked_fill_(hidden, float("-inf"))
 
 

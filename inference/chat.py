@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 from ..debate.errors import MootError
 from ..debate.models import Message
 from ..debate.prompts import without_system
+from ..debate.replies import write_reply
 
 # Thinking is off, and the date that some templates print is fixed, or each day's prompt would be a new one.
 _FIXED = (
@@ -52,6 +53,10 @@ class Chat:
     def reply(self, text: str) -> list[int]:
         """A reply's tokens, with the end of its turn."""
         return [*self._encode(self._as_text(text)), self.end_of_turn]
+
+    def rated(self, value: str) -> list[int]:
+        """The tokens whose likelihood is a rated reply's. Its closing quote ends it."""
+        return self.reply(write_reply(value))[:-1]
 
     def _encode(self, text: str) -> list[int]:
         return self._encoder.encode(text, add_special_tokens=False).ids

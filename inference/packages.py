@@ -15,10 +15,12 @@ from ruamel.yaml import YAML
 
 from ..debate.errors import MootError
 from ..workspace.files import file_hash, write_text
+from ..workspace.precedents import PRECEDENTS
 from ..workspace.project import Project
 from ..workspace.versions import ADAPTER_FILES, MANIFEST, Version, current_version, read_adapter
 from .bases import Shape, base_files, block_linears, load_base, project_base
 from .chat import Chat
+from .escalation import CALIBRATION
 from .local.adapters import merged, read_deltas
 
 Target = Literal["folder", "ollama", "vllm", "hub"]
@@ -27,14 +29,18 @@ OLLAMA_CONTEXT = 8192
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
-def package(project: Project, target: Target, folder: Path) -> None:
-    """Writes weights, prompts and settings, and never a case, a transcript or the teacher's address."""
+def package(project: Project, target: Target, folder: Path, *, precedents: bool = False) -> None:
+    """Writes weights, prompts and settings. Only `precedents` adds any text from a case or a transcript."""
     version = current_version(project)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise MootError(f"{folder}: exists and is not empty; name a new folder")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".package") as scratch:
         draft = Path(scratch) / "draft"
+        write_text(draft / "students" / MANIFEST, version.model_dump_json(indent=2))
+        for name in (CALIBRATION, *[PRECEDENTS] * precedents):
+            if (version.folder / name).exists():
+                shutil.copy(version.folder / name, draft / "students")
         _fill(project, version, target, draft)
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         write_text(draft / "SHA256SUMS", "".join(f"{file_hash(p)}  {p.relative_to(draft).as_posix()}\n" for p in files))
@@ -53,20 +59,22 @@ def _fill(project: Project, version: Version, target: Target, draft: Path) -> No
         "workdir": f"~/.local/share/moot/{name}",
         "protocol": project.config.protocol,
         "debate": project.config.debate | {"prompts": "prompts"},
+        "escalation": {"error_rate": project.config.escalation.error_rate},
     }
     values: dict[str, Any] = {"target": target, "version": version, "served": served}
+    values["precedents"] = (draft / "students" / PRECEDENTS).exists()
     if target != "ollama":
         for adapter, source in version.adapters.items():
             (draft / "students" / adapter).mkdir(parents=True)
             for file in ADAPTER_FILES:
                 shutil.copy(source / file, draft / "students" / adapter)
-        write_text(draft / "students" / MANIFEST, version.model_dump_json(indent=2))
     if target in ("folder", "hub"):
         config["student"] = {"base": version.base, "folder": "students"}
         config["engine"] = project.config.engine.model_dump(include={"max_tokens"})
     else:
         team = {"model": {role: served[adapter] for role, adapter in version.roles.items()}, "brief": True}
         team |= {"solo": version.solo, "max_tokens": project.config.engine.max_tokens + 128}
+        team |= {"students": "students", "rating": "grammar" if target == "ollama" else "prompt_logprobs"}
         config |= {"cast": target, "casts": {target: team}}
         base = project_base(project)
         if target == "ollama":

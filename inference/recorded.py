@@ -47,7 +47,9 @@ class Backend(Protocol):
 
 
 def call_key(backend: Backend, call: Call) -> str:
-    return digest(backend.identity, call.messages, call.schema, list(call.schema["properties"]), call.sample, call.odds)
+    return digest(
+        backend.identity, call.messages, call.schema, list(call.schema.get("properties", ())), call.sample, call.odds
+    )
 
 
 class Recorded:

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from ..debate.cases import Case
 from ..debate.errors import MootError, Stopped
+from ..debate.holding import hold
 from ..debate.models import Cast
-from ..debate.protocol import Protocol, hold
-from ..debate.transcripts import Transcript, Turn
+from ..debate.protocol import Protocol
+from ..debate.transcripts import Outcome, Transcript, Turn
 from ..workspace.identifiers import screen_cases
 from ..workspace.progress import say
 from ..workspace.project import Project
-from ..workspace.versions import current_version
+from ..workspace.versions import Version, current_version, read_version
+from .escalation import student_pooling
 from .ledger import Ledger
 from .local.backend import LocalBackend, LocalTeam
 from .recorded import Backend, Recorded
@@ -34,9 +36,10 @@ class Runner:
         self.local = LocalTeam(project, self.ledger)
         self.busy = False
         self._teams: dict[str, ApiTeam] = {}
+        self._teacher: Cast | None = None
 
     def cast(self, name: str | None = None) -> Cast:
-        """A cast by name, or a mix such as `student,arbiter=teacher`; by default the config's."""
+        """A cast by name, such as `student@v2` or the mix `student,arbiter=teacher`; by default the config's."""
         name = name or self.project.config.cast
         main, *swaps = name.split(",")
         players = dict.fromkeys(self.project.protocol.roles, main)
@@ -44,20 +47,30 @@ class Runner:
             if role not in players:
                 raise MootError(f"--cast {name}: there is no role '{role}'; use one of: {', '.join(players)}")
             players[role] = player
-        if solo := self._is_solo(main):
+        version, team = self._students(main), self.project.teams.get(main)
+        if solo := main.partition("@")[0] == "solver" or bool((team and team.solo) or (version and version.solo)):
             players = dict([next(iter(players.items()))])
-        models = {
-            role: Recorded(self.backends(player, role), player, self.project.store, self.ledger)
-            for role, player in players.items()
-        }
-        for team in self._teams.values():
-            team.require_keys()
-        return Cast(name, models, solo)
+        pooling = None
+        # The weights were fitted on the students alone, and must not overrule another model.
+        if version and not swaps and self.project.config.student.pool:
+            pooling = student_pooling(self.project, version, solo=solo, rates=not team or team.rating != "none")
+        return Cast(name, {role: self.model(player, role) for role, player in players.items()}, solo, pooling)
 
-    def backends(self, player: str, role: str) -> list[Backend]:
-        if player in LOCAL_CASTS:
-            return [self.local.backend(None if player == "base" else role)]
-        return list(self.team(player).backends(role))
+    def model(self, player: str, role: str) -> Recorded:
+        kind, _, version = player.partition("@")
+        if kind in LOCAL_CASTS:
+            backends: list[Backend] = [self.local.backend(None if kind == "base" else role, version)]
+        else:
+            backends = list(self.team(player).backends(role))
+            self.team(player).require_keys()
+        return Recorded(backends, player, self.project.store, self.ledger)
+
+    def _students(self, player: str) -> Version | None:
+        kind, _, name = player.partition("@")
+        if kind in ("student", "solver"):
+            return current_version(self.project, name)
+        team = self.project.teams.get(player)
+        return read_version(self.project.locate(team.students)) if team and team.students else None
 
     def team(self, name: str) -> "ApiTeam":
         if name not in self.project.teams:
@@ -68,11 +81,6 @@ class Runner:
 
             self._teams[name] = ApiTeam(self.project, name, self.project.teams[name], self.ledger)
         return self._teams[name]
-
-    def _is_solo(self, name: str) -> bool:
-        if name == "student":
-            return current_version(self.project).solo
-        return name == "solver" or (name in self.project.teams and self.project.teams[name].solo)
 
     def width(self, cast: Cast) -> int:
         """How many debates keep every model of a cast busy."""
@@ -95,8 +103,24 @@ class Runner:
         protocol: Protocol | None = None,
     ) -> Transcript:
         transcript = await hold(protocol or self.project.protocol, cast, case, on_turn)
+        if transcript.escalated and source == "ask" and self.project.config.escalation.to == "teacher":
+            transcript = await self._escalate(transcript, case, on_turn)
         self.project.store.put_transcript(transcript, source)
         return transcript
+
+    async def _escalate(self, local: Transcript, case: Case, on_turn: Callable[[Turn], None] | None) -> Transcript:
+        """The teacher's outcome after the students' turns. A case that it may not see or cannot settle stays a person's."""
+        self._teacher = teacher = self._teacher or self.cast("teacher")
+        try:
+            self.screen(teacher, [case])
+            taught = await hold(self.project.protocol, teacher, case, on_turn)
+        except (MootError, Stopped) as error:
+            return local.model_copy(update={"error": f"not escalated to the teacher: {error}"})
+        if taught.status != "complete":
+            return local.model_copy(update={"error": f"the teacher gave no ruling: {taught.error}"})
+        outcome = {name: getattr(taught, name) for name in Outcome.model_fields}
+        escalated = "person" if taught.abstained else "teacher"
+        return local.model_copy(update=outcome | {"escalated": escalated, "turns": local.turns + taught.turns})
 
     async def debate_all(
         self,

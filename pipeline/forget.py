@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..debate.errors import MootError
 from ..workspace.files import replacing
+from ..workspace.precedents import PRECEDENTS
 from ..workspace.project import Project
 from ..workspace.versions import trained_cases, versions
 
@@ -32,7 +33,7 @@ def forget(project: Project, case_id: str) -> Forgotten:
         likeness = next((place.likeness for place in places if place.id == case_id), None)
         if not store.forget(case_id) and not store.is_forgotten(case_id):
             raise unknown
-        for path in project.datasets.glob("*/*.jsonl"):
+        for path in (*project.datasets.glob("*/*.jsonl"), *project.workdir.glob(f"*/**/{PRECEDENTS}")):
             _drop_rows(path, case_id)
         # Reports quote cases, and unfinished work may have learned from this one. Both can be made again.
         for folder in (project.reports, project.students / ".work", *project.workdir.glob(".export?*/")):

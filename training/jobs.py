@@ -11,6 +11,7 @@ from ..workspace.project import Project
 from ..workspace.settings import Training
 
 _SHAPE_THE_WEIGHTS = {"epochs", "rank", "learning_rate", "rows_per_step", "dpo", "seed", "precision", "four_bit"}
+_SHAPE_THE_WEIGHTS |= {"opinions", "later_rows"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,9 @@ def plan_jobs(project: Project) -> list[Job]:
     for name, roles in groups.items():
         data = digest([file_hash(dataset_path(project.datasets, role, part)) for role in roles for part in parts])
         start = jobs[0] if jobs else None
-        options = config.training.model_copy(update={"epochs": config.training.later_epochs} if start else {})
+        options = config.training.model_copy(
+            update={"epochs": config.training.later_epochs} if start else {"later_rows": None}
+        )
         settings = options.model_dump(include=_SHAPE_THE_WEIGHTS)
         recipe = digest(config.student.base, protocol.prompt_version, data, settings, start and start.recipe)
         jobs.append(Job(name, roles, project.datasets, data, options, recipe, start))

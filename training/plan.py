@@ -16,6 +16,8 @@ from ..inference.products import can_prepack
 from ..workspace.settings import Training
 from .rows import Row
 
+ENOUGH_CASES = 1200
+"""With fewer cases than this, more epochs make up for them."""
 WORTH_COMPILING_SECONDS = 300
 GRAPHED_TOKENS = 8192
 """Up to this many tokens a pack, a GPU waits on Python unless the pass is replayed from a graph."""
@@ -33,6 +35,7 @@ class Plan:
     processes: int
     pack_tokens: int
     rows_per_step: int
+    epochs: float
     steps: int
     learning_rate: float
     seconds: float
@@ -58,7 +61,7 @@ def make_plan(
 ) -> Plan:
     """`shards` is how many processes divide the base weights among them."""
     dtype, on_gpu = best_dtype(options.precision, device), device.type == "cuda"
-    tokens, longest = sum(len(row.tokens) for row in rows), max(len(row.tokens) for row in rows)
+    tokens, longest = sum(row.size for row in rows), max(row.size for row in rows)
     # Small datasets need small steps, to get enough of them.
     per_step = options.rows_per_step or min(32, max(4, 2 ** int(math.log2(max(1, len(rows) / 60)))))
     per_step = -(-per_step // processes) * processes
@@ -88,10 +91,11 @@ def make_plan(
             "are free; choose a smaller student.base, or spread it over GPUs with FSDP"
         )
     pack_tokens = options.pack_tokens or max(longest, min(useful, fitting))
-    replies = sum(len(row.tokens) - row.prompt_length for row in rows)
+    replies = sum(row.size - row.prompt_length for row in rows)
     work = (6 if checkpointing else 4) * shape.block_parameters * tokens + 4 * shape.hidden * shape.vocabulary * replies
-    steps = math.ceil(options.epochs * math.ceil(len(rows) / per_step))
-    seconds = options.epochs * work / (0.55 * _flops(device, dtype) * processes) + steps * shape.layers * 0.002
+    epochs = options.epochs or min(3, max(1, round(ENOUGH_CASES / len({row.case_id for row in rows}))))
+    steps = math.ceil(epochs * math.ceil(len(rows) / per_step))
+    seconds = epochs * work / (0.55 * _flops(device, dtype) * processes) + steps * shape.layers * 0.002
     can_compile = on_gpu and not four_bit and shards == 1 and shutil.which("gcc") is not None
     compiled = can_compile and seconds > WORTH_COMPILING_SECONDS if options.compile is None else options.compile
     # A graph keeps its own copy of the activations.
@@ -110,6 +114,7 @@ def make_plan(
         processes=processes,
         pack_tokens=pack_tokens,
         rows_per_step=per_step,
+        epochs=epochs,
         steps=steps,
         learning_rate=options.learning_rate or min(1e-3, max(2e-4, 1e-3 * math.sqrt(135e6 / shape.parameters))),
         seconds=seconds,

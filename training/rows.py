@@ -9,11 +9,24 @@ from ..debate.errors import MootError
 from ..debate.replies import Json
 from ..inference.chat import Chat
 
+RANKING_TOKENS = 20
+
 
 class Row(NamedTuple):
     tokens: list[int]
     prompt_length: int
     case_id: str
+    rivals: tuple[list[int], ...] = ()
+    """In an opinion, the other choices' replies, which this row's must outrank."""
+
+    @property
+    def size(self) -> int:
+        return len(self.tokens) + sum(map(len, self.rivals))
+
+    @property
+    def weight(self) -> int:
+        """How many tokens it counts for in a step's mean loss."""
+        return RANKING_TOKENS if self.rivals else len(self.tokens) - self.prompt_length
 
 
 def read_lines(paths: Sequence[Path], replies: Sequence[str] = ("completion",)) -> Iterator[tuple[str, Json]]:
@@ -35,12 +48,16 @@ def read_lines(paths: Sequence[Path], replies: Sequence[str] = ("completion",)) 
 def tokenize(place: str, row: Json, reply: str, chat: Chat, limit: int) -> Row:
     prompt = chat.prompt(row["prompt"])
     tokens = prompt + chat.reply(row[reply][0]["content"])
-    if len(tokens) > limit:
-        raise MootError(
-            f"{place} (case {row.get('case_id')}): {len(tokens):,} tokens, over the limit of {limit:,}, and no row is "
-            "cut; raise training.max_row_tokens if the model's context allows, or reject this case's turns"
-        )
+    check_length(f"{place} (case {row.get('case_id')})", len(tokens), limit)
     return Row(tokens, len(prompt), row.get("case_id", place))
+
+
+def check_length(place: str, tokens: int, limit: int) -> None:
+    if tokens > limit:
+        raise MootError(
+            f"{place}: {tokens:,} tokens, over the limit of {limit:,}, and no row is cut; "
+            "raise training.max_row_tokens if the model's context allows, or reject this case's turns"
+        )
 
 
 def read_rows(paths: Sequence[Path], chat: Chat, limit: int) -> list[Row]:
@@ -50,8 +67,6 @@ def read_rows(paths: Sequence[Path], chat: Chat, limit: int) -> list[Row]:
 def read_pairs(paths: Sequence[Path], chat: Chat, limit: int) -> list[dict[str, list[int]]]:
     pairs = []
     for place, row in read_lines(paths, ("chosen", "rejected")):
-        (chosen, start, _), (rejected, _, _) = (
-            tokenize(place, row, key, chat, limit) for key in ("chosen", "rejected")
-        )
+        (chosen, start, *_), (rejected, *_) = (tokenize(place, row, key, chat, limit) for key in ("chosen", "rejected"))
         pairs.append({"prompt_ids": chosen[:start], "chosen_ids": chosen[start:], "rejected_ids": rejected[start:]})
     return pairs

@@ -89,7 +89,7 @@ class PackedTrainer(SFTTrainer):
     def _packs(self, rows: list[Row], *, round_up: bool) -> tuple[list[Pack], float]:
         """The packs, and what one token's loss counts for in the mean over every process's reply tokens."""
         parts = divide(rows, self.pack_tokens)
-        targets = float(sum(len(row.tokens) - row.prompt_length for row in rows))
+        targets = float(sum(row.weight for row in rows))
         if self.accelerator.num_processes > 1:
             counts: Any = self.accelerator.gather(torch.tensor([[len(parts), targets]], device=self._plan.device))
             # FSDP gathers weights in every pass, so all processes must make the same number of them.
@@ -123,7 +123,7 @@ class PackedTrainer(SFTTrainer):
 
     def _use_less_memory(self, model: Any, rows: list[Row]) -> None:
         base: Any = self.model
-        size = min(self.pack_tokens, sum(len(row.tokens) for row in rows))
+        size = min(self.pack_tokens, sum(row.size for row in rows))
         if self.accelerator.num_processes > 1:
             raise MootError(f"a GPU ran out of memory; set training.pack_tokens below {size:,} and run again to resume")
         if self._graphs is not None:

@@ -13,10 +13,12 @@ from pathlib import Path
 import jinja2
 
 from ..debate.errors import MootError
+from ..debate.records import digest
 from ..inference.bases import Shape, project_base
 from ..inference.chat import Chat
 from ..workspace.files import file_hash, write_text
 from ..workspace.identifiers import screen
+from ..workspace.precedents import write_rulings
 from ..workspace.progress import console, say
 from ..workspace.project import Project
 from ..workspace.versions import (
@@ -31,10 +33,11 @@ from ..workspace.versions import (
     trained_cases,
     versions,
 )
+from .drills import Drills
 from .fit import Fitting, process_state, uses_fsdp
 from .jobs import Job, version_recipe
 from .plan import make_plan
-from .rows import read_lines, read_pairs, read_rows
+from .rows import Row, check_length, read_lines, read_pairs, read_rows
 
 MOST_DEV_ROWS = 256
 
@@ -65,7 +68,7 @@ def train(project: Project, jobs: list[Job], name: str | None = None) -> Version
 class _Training:
     def __init__(self, project: Project) -> None:
         self.project, self.options, self.state = project, project.config.training, process_state()
-        self.work = project.students / ".work"
+        self.work, self.drills = project.students / ".work", Drills(project)
 
     @cached_property
     def base(self) -> Path:
@@ -89,24 +92,38 @@ class _Training:
         folders = (path for path in (self.work / job.recipe / "done", *earlier) if (path / ADAPTER_RECORD).exists())
         return next((path for path in folders if read_adapter(path).recipe == job.recipe), None)
 
+    def rows(self, job: Job) -> list[Row]:
+        if not (rows := read_rows(job.files("train"), self.chat, self.limit)):
+            raise MootError(f"{job.files('train')[0]}: holds no rows; run `{self.project.command('export')}`")
+        most = job.options.later_rows
+        drills = self.drills.rows(job.roles, self.chat, most)
+        if most and most < len(rows):
+            # The cases that the opinions are on come first, since a case's rows share their prompt's work.
+            order = {row.case_id: number for number, row in enumerate(drills)}
+            rows = sorted(rows, key=lambda row: (order.get(row.case_id, most), digest(row.case_id)))[:most]
+        for row in drills:
+            check_length(f"a row drawn from case {row.case_id}", len(row.tokens), self.limit)
+        return rows + drills
+
     def prepare(self, job: Job) -> Fitting:
         texts = [*read_lines(job.files("train") + job.files("dev"))]
         if self.options.dpo:
             texts += read_lines(job.files("preference"), ("chosen", "rejected"))
         places = ((f"{place} (case {row.get('case_id')})", row["text"]) for place, row in texts)
         screen(places, self.project.config.privacy, "nothing was trained")
-        if not (rows := read_rows(job.files("train"), self.chat, self.limit)):
-            raise MootError(f"{job.files('train')[0]}: holds no rows; run `{self.project.command('export')}`")
+        rows = self.rows(job)
         read_rows(job.files("dev"), self.chat, self.limit)
         processes = self.state.num_processes
         plan = make_plan(self.shape, rows, job.options, self.state.device, processes, processes if uses_fsdp() else 1)
-        say(f"Plan for {job.name}: {len(rows):,} rows; {plan}")
+        opinions = sum(bool(row.rivals) for row in rows)
+        say(f"Plan for {job.name}: {len(rows) - opinions:,} replies and {opinions:,} opinions; {plan}")
         return Fitting(job.name, self.project.config.student.base, self.base, self.chat, job.options, plan)
 
     def fit(self, job: Job, fitting: Fitting) -> None:
         work, started = self.work / job.recipe, time.monotonic()
-        rows, dev = (read_rows(job.files(part), self.chat, self.limit) for part in ("train", "dev"))
-        dev = dev[:: -(-len(dev) // MOST_DEV_ROWS) or 1]
+        rows, dev = self.rows(job), read_rows(job.files("dev"), self.chat, self.limit)
+        # Scoring dev rows should take a small share of the time that training does.
+        dev = dev[:: -(-len(dev) // min(MOST_DEV_ROWS, max(24, len(rows) // 64))) or 1]
         start = self.finished(job.start) if job.start else None
         result, record = work / "sft" / "adapter", work / "sft" / "losses.json"
         if record.exists():
@@ -123,6 +140,7 @@ class _Training:
         if self.state.is_main_process:
             plan = fitting.plan
             chosen = {
+                "epochs": plan.epochs,
                 "learning_rate": plan.learning_rate,
                 "rows_per_step": plan.rows_per_step,
                 "four_bit": plan.four_bit,
@@ -133,11 +151,12 @@ class _Training:
                 data_hash=job.data_hash,
                 recipe=job.recipe,
                 weights_hash=file_hash(result / ADAPTER_WEIGHTS) or "",
-                settings=job.options.model_dump(include={"epochs", "rank", "dpo", "seed"})
+                settings=job.options.model_dump(include={"rank", "dpo", "seed", "later_rows"})
                 | chosen
                 | {"precision": str(plan.dtype).removeprefix("torch."), "started_from": job.start and job.start.name},
                 rows=len(rows),
-                tokens=sum(len(row.tokens) for row in rows),
+                opinions=sum(bool(row.rivals) for row in rows),
+                tokens=sum(row.size for row in rows),
                 seconds=time.monotonic() - started,
                 losses=losses,
             )
@@ -161,6 +180,9 @@ class _Training:
                 shutil.copy(self.finished(job) / file, draft / job.name)  # pyright: ignore[reportOptionalOperand]
         for template, text in project.protocol.prompts.sources.items():
             write_text(draft / "prompts" / template, text)
+        opinions = self.drills.roles([role for job in jobs for role in job.roles])
+        if any(project.protocol.views[role] == "precedents" for role in opinions):
+            write_rulings(draft, self.drills.rulings)
         version = Version(
             name=name,
             created=datetime.now(UTC).isoformat(),
@@ -169,6 +191,7 @@ class _Training:
             prompt_version=project.protocol.prompt_version,
             solo=project.config.student.shape == "single",
             roles={role: job.name for job in jobs for role in job.roles},
+            opinions=tuple(opinions),
             recipe=version_recipe(project, jobs),
             folder=project.students / name,
         )

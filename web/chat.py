@@ -97,10 +97,12 @@ def _content(transcript: Transcript) -> str:
 
 
 def _extra(transcript: Transcript) -> Json:
-    return {"moot": transcript.model_dump(include={"case_id", "status", "answer", "abstained"})}
+    return {
+        "moot": transcript.model_dump(include={"case_id", "status", "answer", "abstained", "confidence", "escalated"})
+    }
 
 
 def _usage(transcript: Transcript) -> Json:
-    prompt = sum(turn.usage.tokens_in or 0 for turn in transcript.turns)
-    completion = sum(turn.usage.tokens_out or 0 for turn in transcript.turns)
+    prompt = sum(usage.tokens_in or 0 for usage in transcript.usages)
+    completion = sum(usage.tokens_out or 0 for usage in transcript.usages)
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}

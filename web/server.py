@@ -42,6 +42,7 @@ class Desk:
         ProcessCollector(registry=registry)
         Gauge("moot_open_debates", "Debates running or waiting", registry=registry).set_function(lambda: len(self.open))
         self._ended = Counter("moot_debates", "Debates, by how they ended", ["status"], registry=registry)
+        self._escalated = Counter("moot_escalations", "Debates handed on", ["to"], registry=registry)
         self._tokens = Counter("moot_tokens", "Tokens in finished debates", ["role", "kind"], registry=registry)
         buckets = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
         self._seconds = Histogram("moot_debate_seconds", "Time to a debate's end", buckets=buckets, registry=registry)
@@ -72,8 +73,10 @@ class Desk:
             self._ended.labels("abandoned" if debate.cancelled() else "error").inc()
             return
         self._ended.labels(debate.result().status).inc()
+        if to := debate.result().escalated:
+            self._escalated.labels(to).inc()
         self._seconds.observe(time.monotonic() - started)
-        for turn in debate.result().turns:
+        for turn in (*debate.result().turns, *debate.result().opinions):
             self._tokens.labels(turn.role, "prompt").inc(turn.usage.tokens_in or 0)
             self._tokens.labels(turn.role, "completion").inc(turn.usage.tokens_out or 0)
 

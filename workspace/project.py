@@ -38,6 +38,8 @@ class Project:
         except MootError as error:
             raise MootError(f"{path}: {error}") from None
         self._check_roles()
+        if self.config.escalation.to == "teacher" and not self.has_teacher:
+            raise MootError(f"{path}: escalation.to is teacher, and there is none; set teacher.model")
 
     def _check_roles(self) -> None:
         for name, team in self.teams.items():

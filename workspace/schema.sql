@@ -36,7 +36,7 @@ CREATE TABLE transcripts (
     body TEXT NOT NULL
 );
 
--- Which transcript stands for a case today. `source` is generate, eval, ask or import:NAME.
+-- Which transcript stands for a case today. `source` is generate, eval, ask, import:NAME or refine:VERSION.
 CREATE TABLE current (
     "cast" TEXT NOT NULL,
     case_id TEXT NOT NULL,

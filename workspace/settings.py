@@ -33,6 +33,7 @@ class Columns(Record):
     split: str | None = None
     group: str | None = None
     topic: str | None = None
+    required: str | None = None
     answer_format: AnswerFormat | None = None
 
 
@@ -136,6 +137,9 @@ class Team(Endpoint):
     prices: dict[str, Price] = {}
     budget: Amount | None = None
     brief: bool = False
+    students: Path | None = None
+    """The folder that describes the students which this server runs, so that their answers are pooled."""
+    rating: Literal["none", "grammar", "prompt_logprobs"] = "none"
     solo: bool = False
 
     def endpoints(self, role: str) -> list[Endpoint]:
@@ -163,12 +167,15 @@ class Student(Record):
     """A copy of `base`, for a machine that cannot download it."""
     folder: Path | None = None
     """Students from outside the workdir, as in a package."""
+    pool: bool = True
 
 
 class Training(Record):
-    epochs: Amount = 2
+    epochs: Amount | None = None
     later_epochs: Amount = 1
     """For the roles that start from the lead's adapter, and so have less to learn."""
+    later_rows: Positive | None = None
+    opinions: bool = True
     rank: Positive = 16
     learning_rate: Amount | None = None
     rows_per_step: Positive | None = None
@@ -197,6 +204,16 @@ class Engine(Record):
     four_bit: bool | None = None
 
 
+class Escalation(Record):
+    error_rate: float = Field(default=0.1, gt=0, lt=1)
+    to: Literal["person", "teacher"] = "person"
+
+
+class Judging(Record):
+    cast: str | None = None
+    dimensions: list[str] = ["overall quality"]
+
+
 _Source = Annotated[Path, Tag("<one>")] | Annotated[HubSource, Tag("<hub>")]
 Source = Annotated[_Source, _one_of("give a file, or {hub: NAME}")]
 
@@ -220,6 +237,8 @@ class Config(Record):
     student: Student = Student()
     training: Training = Training()
     engine: Engine = Engine()
+    escalation: Escalation = Escalation()
+    judge: Judging = Judging()
     cast: str = "student"
     casts: dict[Name, Team] = {}
     notes: list[str] = []
@@ -227,7 +246,7 @@ class Config(Record):
     @field_validator("casts")
     @classmethod
     def _own_names(cls, casts: dict[str, Team]) -> dict[str, Team]:
-        if taken := sorted(casts.keys() & {"teacher", "student", "base", "solver"}):
+        if taken := sorted(casts.keys() & {"teacher", "teacher_solo", "student", "base", "solver", "vote", "cascade"}):
             raise ValueError(f"'{taken[0]}' is a built-in cast; choose another name")
         return casts
 

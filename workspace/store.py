@@ -147,10 +147,19 @@ class Store:
             f"""SELECT cases.body, source, transcripts.body {_TEACHING}
                 JOIN transcripts ON transcripts.id = transcript_id
                 WHERE (?1 IS NULL OR split = ?1) AND {where}
-                ORDER BY cases.rowid, source != 'generate', current.rowid""",
+                ORDER BY cases.rowid, source != 'generate', source LIKE 'refine:%', current.rowid""",
             (split, case_id),
         )
         return ((Case.model_validate_json(c), source, Transcript.model_validate_json(t)) for c, source, t in rows)
+
+    def attempts(self, case: Case) -> list[Transcript]:
+        """The students' own debates on a training case, from each `moot refine`."""
+        rows = self._db.execute(
+            """SELECT body FROM current JOIN transcripts ON transcripts.id = transcript_id WHERE "cast" = 'student'
+               AND current.case_id = ? AND fingerprint = ? AND source LIKE 'refine:%' ORDER BY current.rowid""",
+            (case.id, case.fingerprint),
+        )
+        return [Transcript.model_validate_json(body) for (body,) in rows]
 
     def taught_counts(self) -> dict[str, int]:
         return dict(self._db.execute(f"SELECT status, count(*) {_TEACHING} GROUP BY 1"))
@@ -162,11 +171,11 @@ class Store:
         return set(self._db.execute(query, (recipe,)))
 
     def teaching_version(self) -> str:
-        """Changes with any case, teacher transcript or decision."""
+        """Changes with any case, decision, or transcript that rows are drawn from."""
         version = digest(self._db.execute("SELECT count(*), max(rowid) FROM decisions").fetchone())
         rows = self._db.execute(
-            """SELECT body, (SELECT group_concat(transcript_id) FROM current WHERE "cast" = 'teacher'
-               AND case_id = cases.id AND source != 'ask') FROM cases ORDER BY rowid"""
+            """SELECT body, (SELECT group_concat(transcript_id) FROM current WHERE case_id = cases.id
+               AND "cast" IN ('teacher', 'student') AND source NOT IN ('ask', 'eval')) FROM cases ORDER BY rowid"""
         )
         while chunk := rows.fetchmany(1000):
             version = digest(version, chunk)

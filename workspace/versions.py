@@ -28,6 +28,8 @@ class Adapter(Record):
     weights_hash: str
     settings: dict[str, Any]
     rows: int
+    opinions: int
+    """How many of the rows are opinions."""
     tokens: int
     seconds: float
     losses: dict[str, list[tuple[int, float]]]
@@ -43,6 +45,8 @@ class Version(Record):
     solo: bool = False
     roles: dict[str, str]
     """The folder of each role's adapter. Roles may share one."""
+    opinions: tuple[str, ...] = ()
+    """The roles that were trained to give one."""
     recipe: str
     folder: Path = Field(exclude=True)
 
@@ -53,13 +57,13 @@ class Version(Record):
 
 def versions(project: Project) -> list[Version]:
     """Every finished version in the workdir, the oldest first."""
-    found = (_read_version(path.parent) for path in project.students.glob(f"*/{MANIFEST}"))
+    found = (read_version(path.parent) for path in project.students.glob(f"*/{MANIFEST}"))
     return sorted(
         (version.model_copy(update={"name": version.folder.name}) for version in found), key=lambda v: v.created
     )
 
 
-def _read_version(folder: Path) -> Version:
+def read_version(folder: Path) -> Version:
     if not (folder / MANIFEST).exists():
         raise MootError(f"student.folder: {folder} has no {MANIFEST}; name a folder that `moot train` wrote")
     fields = json.loads((folder / MANIFEST).read_bytes())
@@ -68,15 +72,16 @@ def _read_version(folder: Path) -> Version:
     return Version.model_validate(fields | {"folder": folder})
 
 
-def current_version(project: Project) -> Version:
-    """The version that the config names, else the newest, provided that it fits the config."""
+def current_version(project: Project, name: str | None = None) -> Version:
+    """The version named here or in the config, else the newest, provided that it fits the config."""
     student = project.config.student
-    found = [_read_version(project.locate(student.folder))] if student.folder else versions(project)
+    name = name or student.version
+    found = [read_version(project.locate(student.folder))] if student.folder else versions(project)
     if not found:
         raise MootError(f"{project.students}: there are no students yet; run `{project.command('train')}`")
-    if not (named := [version for version in found if student.version in (None, version.name)]):
+    if not (named := [version for version in found if name in (None, version.name)]):
         names = ", ".join(version.name for version in found)
-        raise MootError(f"student.version: there is no '{student.version}'; use one of: {names}")
+        raise MootError(f"there is no version '{name}' of the students; use one of: {names}")
     version = named[-1]
     for adapter in map(read_adapter, version.adapters.values()):
         if adapter.base != student.base:

@@ -20,6 +20,7 @@ from .connection import Connection
 from .dialect import Dialect
 from .gate import Gate
 from .prices import Rates, likely_tokens, text_bytes
+from .rating import rate
 from .responses import error_text, read_completion
 
 MAX_WAIT_SECONDS = 300
@@ -38,6 +39,7 @@ class ApiBackend:
         budget: Budget | None,
         *,
         brief: bool,
+        rating: str = "none",
     ) -> None:
         self.name, self.brief, self.attempts = endpoint.model or "", brief, endpoint.attempts
         self.identity: object = endpoint.identity
@@ -45,7 +47,7 @@ class ApiBackend:
         self.dialect = Dialect(endpoint, from_openai=connection.from_openai, brief=brief)
         self.concurrency = endpoint.concurrency
         self._gate, self._timeout, self._context = gate, endpoint.timeout, endpoint.context_tokens
-        self._usual_reply_tokens = 200.0
+        self._usual_reply_tokens, self._rating = 200.0, rating
         self._failures_in_a_row = 0
         self._last_answer = float("-inf")
 
@@ -55,10 +57,19 @@ class ApiBackend:
         return self.rates.cost(size, self.dialect.max_tokens) if self.rates else 0.0
 
     async def attempt(self, call: Call) -> Completion:
+        if call.rated:
+            return await rate(call, self._rating, self._send)
+        _, made, ending, body = await self._send(call, {})
+        return self.accept(made, ending, body)
+
+    async def _send(self, call: Call, changes: Json) -> tuple[Json, Completion, str, Json]:
+        """The response, its completion, why that ended, and the request. A change to None takes a key out."""
         expected = likely_tokens(text_bytes(call.messages)) + round(self._usual_reply_tokens)
         self._check_context(expected)
         async with self._gate.slot(expected), self.budget.hold(self.worst_cost(call)) if self.budget else nullcontext():
             body, started = self.dialect.body(call), time.monotonic()
+            if changes:
+                body = {name: value for name, value in (body | changes).items() if value is not None}
             data = await self._post(body, started)
             made, ending = read_completion(data, call, self.name, self.rates, time.monotonic() - started)
             if self.budget:
@@ -71,7 +82,7 @@ class ApiBackend:
                 raise self.refusal(code if isinstance(code, int) else 500, ending, {}, body, started)
             self._gate.on_answer()
             self._failures_in_a_row, self._last_answer = 0, time.monotonic()
-        return self.accept(made, ending, body)
+        return data, made, ending, body
 
     def accept(self, made: Completion, ending: str, body: Json) -> Completion:
         self._check_context((made.usage.tokens_in or 0) + (made.usage.tokens_out or 0), made)

@@ -45,7 +45,9 @@ class ApiTeam:
                 f"{self._project.path}: a budget needs the price of '{model}', which is unknown; give it in dollars "
                 f'per million tokens under {self._section}: prices: {{"{model}": {{input: 0.15, output: 0.6}}}}'
             )
-        return ApiBackend(endpoint, connection, gate, rates, self._budget, brief=self._team.brief)
+        return ApiBackend(
+            endpoint, connection, gate, rates, self._budget, brief=self._team.brief, rating=self._team.rating
+        )
 
     def require_keys(self) -> None:
         for backend in self._backends.values():

@@ -32,11 +32,11 @@ class LocalTeam:
         self._waiting: dict[Writer, asyncio.Future[None]] = {}
         self._driver: asyncio.Task[None] | None = None
 
-    def backend(self, role: str | None) -> "LocalBackend":
-        """A role's student, or the untuned base for None."""
+    def backend(self, role: str | None, name: str | None = None) -> "LocalBackend":
+        """A role's student in the named or the current version, or the untuned base for None."""
         if role is None:
             return LocalBackend(self, self.project.config.student.base, None)
-        version = current_version(self.project)
+        version = current_version(self.project, name)
         if role not in version.roles:
             raise MootError(f"students {version.name} have no {role}; train with student.shape set to roles or shared")
         return self.adapter(f"{version.name}/{version.roles[role]}", version.folder / version.roles[role])
@@ -56,7 +56,7 @@ class LocalTeam:
         return self.engine
 
     async def warm_up(self, backends: list["LocalBackend"]) -> None:
-        schema = {"enum": ["yes", "no"]}
+        schema = {"type": "boolean"}
         call = Call("", "", [{"role": "user", "content": "?"}], schema, json.loads)
         await asyncio.gather(*(backend.attempt(call) for backend in backends))
 

@@ -18,6 +18,8 @@ from .writer import Vocabulary, Writer, shared_length
 
 HEADROOM = 128
 """Cache positions set aside for a reply. The cache grows when one needs more."""
+WORTH_WAITING = 24
+"""A call waits a step to copy this many tokens of its prompt from another row."""
 
 
 class Engine:
@@ -95,15 +97,19 @@ class Engine:
         # On a GPU a step with a prompt in it cannot replay a graph, so prompts wait to enter together.
         if self._on_gpu and 8 * min(len(self._queue), self._options.batch - len(self._rows)) < len(self._rows):
             return
-        while self._queue and pending < self._step_tokens:
+        following: list[Writer] = []
+        while self._queue and pending < self._step_tokens and len(following) < self._options.batch:
             row = self._queue[0]
             if not row.abandoned:
                 if not self._fits(len(row.tokens) + HEADROOM):
-                    return
-                self._reuse_prefix(row)
-                self._rows.append(row)
-                pending += len(row.tokens) - row.cached
+                    break
+                if self._take_prefix(row):
+                    self._rows.append(row)
+                    pending += len(row.tokens) - row.cached
+                else:
+                    following.append(row)
             self._queue.popleft()
+        self._queue.extendleft(reversed(following))
 
     def _fits(self, tokens: int) -> bool:
         """Makes room for one more row, unless that would push another out."""
@@ -138,14 +144,20 @@ class Engine:
         self._forward.forget_graphs()
         self.cache.resize(slots, length, keep)
 
-    def _reuse_prefix(self, row: Writer) -> None:
-        """Keys and values made under one adapter are wrong under another, so only its own rows can give them."""
-        donors = [slot for slot, other in enumerate(self._rows) if other.adapter == row.adapter and other.cached]
-        shared = [(min(shared_length(self._rows[s].tokens, row.tokens), self._rows[s].cached), s) for s in donors]
-        length, slot = max(shared, default=(0, 0))
-        if (length := min(length, row.wanted)) >= 4:
+    def _take_prefix(self, row: Writer) -> bool:
+        """Copies the longest start that is cached, unless a row is about to read a much longer one.
+
+        Keys and values made under one adapter are wrong under another, so only its own rows can give them.
+        """
+        donors = [(slot, other) for slot, other in enumerate(self._rows) if other.adapter == row.adapter]
+        shared = [(min(shared_length(other.tokens, row.tokens), row.wanted), slot) for slot, other in donors]
+        length, slot = max(((min(size, self._rows[slot].cached), slot) for size, slot in shared), default=(0, 0))
+        if any(size >= length + WORTH_WAITING for size, _ in shared):
+            return False
+        if length >= 4:
             self.cache.copy(slot, len(self._rows), length)
             row.cached = length
+        return True
 
     def _release(self) -> list[Writer]:
         released = []

@@ -1,4 +1,4 @@
-"""One reply being written under its schema's grammar, and then scored for its odds."""
+"""One reply being written under its schema's grammar, or its allowed values being scored."""
 
 import json
 from functools import cached_property
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...debate.models import Call
 from ...debate.records import digest
-from ...debate.replies import Json, value_start
+from ...debate.replies import Json, value_start, write_reply
 from ..chat import Chat
 
 SAMPLE_TEMPERATURE = 0.7
@@ -51,7 +51,6 @@ class Writer:
         self._call, self._vocabulary = call, vocabulary
         self._soft_end = min(self.prompt_length + max_tokens, room - CLOSING_TOKENS)
         self._hard_end = room
-        self._matcher = vocabulary.matcher(call)
         self._random = numpy.random.default_rng(int(digest(self.tokens, call.sample), 16)) if call.sample else None
         self._variants: list[tuple[str, list[int]]] = []
         self._scores: dict[str, float] = {}
@@ -63,7 +62,13 @@ class Writer:
                 f"the prompt has {self.prompt_length:,} tokens, and the model and engine.memory_gb leave room "
                 f"for {room:,} with the reply; shorten the case"
             )
+        elif call.rated:
+            self._plan_variants({value: self.tokens + vocabulary.chat.rated(value) for value in call.rated})
+            self.written = sum(len(tokens) - self._fork for _, tokens in self._variants)
+            if self.done:
+                self._fail("the choices are too long for the model's context; shorten them")
         else:
+            self._matcher = vocabulary.matcher(call)
             self._append_forced()
 
     @property
@@ -142,10 +147,15 @@ class Writer:
             head, tail = self.text[: start - 1], self.text[end : end + 1]
             prompt, chat = self.tokens[: self.prompt_length], self._vocabulary.chat
             texts = {value: head + json.dumps(value, ensure_ascii=False) + tail for value in values}
-            self._variants = [(value, prompt + chat.reply(text)[:-1]) for value, text in texts.items()]
-            self._fork = min(shared_length(self._variants[0][1], tokens) for _, tokens in self._variants[1:])
-            if max(len(tokens) for _, tokens in self._variants) > self._hard_end:
-                self._variants = []
+            self._plan_variants({value: prompt + chat.reply(text)[:-1] for value, text in texts.items()})
+        else:
+            self.done = True
+
+    def _plan_variants(self, variants: dict[str, list[int]]) -> None:
+        if max(map(len, variants.values())) <= self._hard_end:
+            self._variants = list(variants.items())
+            first = self._variants[0][1]
+            self._fork = min(len(first) - 1, *(shared_length(first, tokens) for tokens in variants.values()))
         self._next_variant()
 
     def _next_variant(self) -> None:
@@ -158,6 +168,7 @@ class Writer:
         if self._scores:
             shares = torch.tensor(list(self._scores.values()), dtype=torch.float64).softmax(0).tolist()
             self.odds = dict(reversed(list(zip(self._scores, shares, strict=True))))
+            self.text = self.text or write_reply(max(self.odds, key=self.odds.__getitem__))
 
     def _score(self, logits: Tensor) -> None:
         value, tokens = self._variants[-1]

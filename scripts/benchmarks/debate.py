@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 
 from moot.debate.cases import Case
+from moot.debate.holding import hold
 from moot.debate.models import Cast
-from moot.debate.protocol import hold
 from moot.debate.transcripts import Transcript
 from moot.inference import Debater
 from moot.inference.bases import project_base

@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from moot.debate.models import Call
 from moot.debate.protocols.peer_review.replies import Review, Solution
-from moot.debate.replies import read_reply, schema_for, write_reply
+from moot.debate.replies import opinion_values, read_reply, schema_for, write_reply
 from moot.inference.bases import Shape, load_base
 from moot.inference.chat import Chat
 from moot.inference.hardware import GB, best_device
@@ -120,6 +121,19 @@ def test_odds_are_each_values_likelihood_in_the_written_ones_place(bases, adapte
     assert sum(writer.odds.values()) == pytest.approx(1)
     for value, score in scores.items():
         assert math.log(writer.odds[value] / writer.odds[first]) == pytest.approx(score - scores[first], abs=0.01)
+
+
+def test_an_opinion_is_each_choices_likelihood_even_when_its_prompt_is_copied_from_another_row(bases, adapters):
+    base, folder, values = bases["llama"], adapters["llama"][0], list(opinion_values(CHOICES).values())
+    engine, chat, model = engine_for(base, [folder]), Chat(base), peft_model(base, folder)
+    asked = replace(call(1), schema={"enum": values})
+    engine.step([engine.writer(call(1), folder), writer := engine.writer(asked, folder)])
+    assert (engine.active, writer.cached) == (1, 0)
+    finish(engine, [])
+    rows = [torch.tensor(chat.prompt(asked.messages) + chat.rated(value), device=DEVICE) for value in values]
+    scores = [model(input_ids=row[None]).logits[0, :-1].log_softmax(-1).gather(1, row[1:, None]).sum() for row in rows]
+    wanted = torch.stack(scores).double().log_softmax(0).tolist()
+    assert [math.log(writer.odds[value]) for value in values] == pytest.approx(wanted, abs=0.01)
 
 
 def test_samples_differ_from_each_other_and_repeat_from_run_to_run(bases):

@@ -8,8 +8,8 @@ import time
 
 from moot.debate.cases import Case
 from moot.debate.errors import TurnFailed
+from moot.debate.holding import hold
 from moot.debate.models import Cast, Completion
-from moot.debate.protocol import hold
 from moot.debate.protocols import load_protocol
 
 CASE = Case(id="c", question="Which drug?", choices=("Aspirin", "Heparin"), answer="Heparin", split="train")

@@ -13,10 +13,10 @@ from moot.inference.chat import Chat
 from moot.inference.hardware import best_device
 from moot.training.fit import Fitting
 from moot.training.lora import speed_up, with_adapter
-from moot.training.loss import summed_loss
+from moot.training.loss import RIGHT_CHOICE_WEIGHT, summed_loss
 from moot.training.packing import divide, pack
 from moot.training.plan import make_plan
-from moot.training.rows import Row
+from moot.training.rows import RANKING_TOKENS, Row
 from moot.workspace.settings import Training
 
 DEVICE = best_device()
@@ -30,6 +30,16 @@ def some_rows(seed=0):
     prompts = [start + short, start + short, start + short, start + long, other]
     replies = [reply, reply[:4] + ending, reply, ending, reply]
     return [Row(prompt + answer, len(prompt), "") for prompt, answer in zip(prompts, replies, strict=True)]
+
+
+def some_opinions():
+    """On the same prompts as the plain rows, with rivals that share none, some or nearly all of the right reply."""
+    return [
+        row._replace(
+            rivals=([5, 6, 7], [*row.tokens[row.prompt_length : -3], 8], [*row.tokens[row.prompt_length : -1], 9])
+        )
+        for row in some_rows()[2:]
+    ]
 
 
 def randomise(model):
@@ -51,13 +61,18 @@ def gradients(model):
 def plain_loss(model, row):
     tokens = torch.tensor(row.tokens, device=DEVICE)
     logits = model(input_ids=tokens[None]).logits[0, row.prompt_length - 1 : -1]
-    return cross_entropy(logits, tokens[row.prompt_length :], reduction="sum")
+    loss = cross_entropy(logits, tokens[row.prompt_length :], reduction="sum")
+    if not row.rivals:
+        return loss
+    rivals = [plain_loss(model, Row(row.tokens[: row.prompt_length] + r, row.prompt_length, "")) for r in row.rivals]
+    return -RANKING_TOKENS * (-torch.stack([loss, *rivals])).log_softmax(0)[0] + RIGHT_CHOICE_WEIGHT * loss
 
 
-@pytest.mark.parametrize("round_up", [False, True])
+@pytest.mark.parametrize(("round_up", "opinions"), [(False, False), (False, True), (True, False), (True, True)])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_fast_path_gives_the_plain_loss_and_gradients(bases, family, round_up):
+def test_the_fast_path_gives_the_plain_loss_and_gradients(bases, family, round_up, opinions):
     plain, fast, rows = adapted(bases[family], attention="eager"), adapted(bases[family]), some_rows()
+    rows += some_opinions() * opinions
     speed_up(fast, prepacked=DEVICE.type == "cpu")
     packed = pack(rows, round_up=round_up)
     wanted, found = sum(plain_loss(plain, row) for row in rows), summed_loss(fast, packed, packed.numbers.to(DEVICE))
@@ -81,7 +96,7 @@ def test_packed_rows_cannot_see_each_other(bases):
 def test_a_shared_beginning_is_stored_once():
     rows = [Row([1, 2, 3, 4, 5], 3, ""), Row([1, 2, 3, 6, 7], 3, "")]
     packed = pack(rows)
-    inputs, labels = packed.parts(packed.numbers)
+    inputs, labels, _ = packed.parts(packed.numbers)
     assert inputs["input_ids"].tolist() == [[1, 2, 3, 4, 6]]
     assert labels.tolist() == [4, 5, 6, 7]
 

@@ -150,6 +150,7 @@ def _draft(
         "split": split,
         "group": text.get("group"),
         "topic": text.get("topic"),
+        "required": tuple(filter(None, map(str.strip, clean(text.get("required", "")).splitlines()))),
     }
     return case.model_copy(update={part: value for part, value in known.items() if value}), choices
 

@@ -22,6 +22,7 @@ _USUAL = {
     "split": "split 划分 数据划分",
     "group": "group groupid patientid 分组 患者编号",
     "topic": "topic subject subjectname category specialty metainfo 主题 科目 类别 分类 科室",
+    "required": "required requiredstatements musthave keypoints 要点 得分点",
 }
 USUAL = {field: names.split() for field, names in _USUAL.items()}
 _GIVES_ANSWER_AWAY = frozenset(

@@ -8,10 +8,11 @@ from pydantic import Field
 
 from ... import protocol
 from ...errors import TurnFailed
-from ...protocol import Debate, Protocol, conclude
+from ...holding import Debate
+from ...protocol import Protocol, conclude
 from ...transcripts import Outcome
-from .checks import checks
-from .lessons import lessons
+from .checks import checks, stance
+from .lessons import corrections, lessons
 from .replies import FORMS
 
 
@@ -48,4 +49,7 @@ def build(options: Options) -> Protocol:
         options=options.model_copy(update={"form": form}),
         checks=checks,
         lessons=lessons,
+        corrections=corrections,
+        stance=stance,
+        views={"solver": "question", "reviewer": "choices", "arbiter": "precedents"},
     )

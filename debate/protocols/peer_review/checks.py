@@ -1,4 +1,4 @@
-"""Automatic checks that need to know what a verdict or a decision means."""
+"""What a verdict or a decision means: for the automatic checks, and for pooling."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,12 @@ from ...cases import Case
 from ...lessons import Check
 from ...transcripts import Turn
 from .replies import ANSWER_STANDS
+
+
+def stance(turn: Turn) -> tuple[str, float]:
+    if turn.role == "reviewer":
+        return turn.inputs["solution"]["answer"], 0.5 if turn.reply["verdict"] in ANSWER_STANDS else -0.5
+    return turn.reply["answer"], 1
 
 
 def checks(turn: Turn, case: Case) -> Iterator[Check]:

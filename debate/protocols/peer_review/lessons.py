@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from ...answers import same_answer
+from ...cases import Case
 from ...lessons import Curated, Lesson, own_lesson
 from ...replies import Json
+from ...transcripts import Turn
 from .replies import ANSWER_STANDS
 
 
 def lessons(turns: Sequence[Curated]) -> Iterator[Lesson]:
     rounds = [turns[start : start + 3] for start in range(0, len(turns), 3)]
     final = turns[-1]
-    settled = final.accepted and final.reply["decision"] in ("keep", "fix")
+    settled = _settled(final)
     solution = {"reasoning": final.reply["reasoning"], "answer": final.reply["answer"]}
     for solver, reviewer, arbiter in rounds:
         kept = arbiter.reply["decision"] == "keep" and not _changes_answer(arbiter)
@@ -25,7 +27,12 @@ def lessons(turns: Sequence[Curated]) -> Iterator[Lesson]:
         if arbiter.accepted:
             yield own_lesson(arbiter, "keep" if arbiter.reply["decision"] == "keep" else "change")
     if settled and final.reply["decision"] == "fix":
-        yield from _corrected(solution, final)
+        # Without examples to accept, a reviewer that saw mostly wrong answers rejects a good student's right ones.
+        yield from _ruled_on(solution, None, final, right=True)
+
+
+def _settled(final: Curated) -> bool:
+    return final.accepted is not None and final.reply.get("decision") in ("keep", "fix")
 
 
 def _stands(curated: Curated, upheld: bool) -> bool:
@@ -46,14 +53,25 @@ def _upheld(review: Json, arbiter: Curated) -> bool:
     return review["verdict"] != "accept" and not (review["verdict"] == "minor" and _changes_answer(arbiter))
 
 
-def _corrected(solution: Json, final: Curated) -> Iterator[Lesson]:
-    """A corrected solution is an example of one to accept and keep.
+def corrections(attempt: Sequence[Turn], taught: Sequence[Curated], case: Case) -> Iterator[Lesson]:
+    """The approved ruling holds whatever the students said, so it answers their own mistakes and wrong reviews."""
+    final = taught[-1]
+    if not _settled(final) or len(attempt) < 2:
+        return
+    solution, review = attempt[0].reply, attempt[1].reply
+    if (right := same_answer(solution["answer"], final.reply["answer"], case.choices)) is not None:
+        yield from _ruled_on(solution, review, final, right=right)
 
-    Without these, a reviewer that saw mostly wrong answers rejects a good student's right ones.
-    """
+
+def _ruled_on(solution: Json, review: Json | None, final: Curated, *, right: bool) -> Iterator[Lesson]:
+    """A review and a ruling on a solution that no teacher saw, in the approved reasoning's words."""
     if "rulings" in final.reply:
         return  # The full form needs scores, and no teacher scored this solution.
-    review = {"critique": solution["reasoning"], "kind": "none", "verdict": "accept"}
-    ruling = {"reasoning": solution["reasoning"], "decision": "keep", "answer": solution["answer"]}
-    yield Lesson("reviewer", {"solution": solution}, review, final, derived=True, side="accept")
-    yield Lesson("arbiter", {"solution": solution, "reviews": [review]}, ruling, final, derived=True, side="keep")
+    reasoning, answer = final.reply["reasoning"], final.reply["answer"]
+    kind, verdict, decision = ("none", "accept", "keep") if right else ("fact", "reject", "fix")
+    wanted = {"critique": reasoning, "kind": kind, "verdict": verdict}
+    worse = review if review and (review["verdict"] in ANSWER_STANDS) != right else None
+    yield Lesson("reviewer", {"solution": solution}, wanted, final, True, worse, "accept" if right else "revise")
+    inputs = {"solution": solution, "reviews": [review or wanted]}
+    ruling = {"reasoning": reasoning, "decision": decision, "answer": answer}
+    yield Lesson("arbiter", inputs, ruling, final, derived=True, side="keep" if right else "change")

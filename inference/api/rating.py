@@ -1,0 +1,48 @@
+"""The likelihood of each of several replies, from a server that runs the students."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from ...debate.models import Call, Completion, Usage
+from ...debate.replies import Json, write_reply
+from ..recorded import Failure
+
+Send = Callable[[Call, Json], Awaitable[tuple[Json, Completion, str, Json]]]
+
+
+async def rate(call: Call, method: str, send: Send) -> Completion:
+    score = _by_grammar if method == "grammar" else _by_prompt
+    results = await asyncio.gather(*(score(call, value, send) for value in call.rated), return_exceptions=True)
+    if errors := [result for result in results if isinstance(result, BaseException)]:
+        if isinstance(errors[0], LookupError | TypeError):
+            raise Failure("the server gives no log-probabilities; upgrade it, or set its `rating` to none", final=True)
+        raise errors[0]
+    scores, parts = zip(*(result for result in results if isinstance(result, tuple)), strict=True)
+    shares = [math.exp(score - max(scores)) for score in scores]
+    usage = Usage(
+        tokens_in=sum(part.usage.tokens_in or 0 for part in parts),
+        tokens_out=sum(part.usage.tokens_out or 0 for part in parts),
+        seconds=max(part.usage.seconds or 0 for part in parts),
+    )
+    odds = {value: share / sum(shares) for value, share in zip(call.rated, shares, strict=True)}
+    return Completion(text=write_reply(max(odds, key=odds.__getitem__)), model=parts[0].model, usage=usage, odds=odds)
+
+
+async def _by_grammar(call: Call, value: str, send: Send) -> tuple[float, Completion]:
+    """For Ollama, which can be made to write the value, and reports each token's probability before the grammar."""
+    data, made, *_ = await send(replace(call, schema={"type": "string", "enum": [value]}), {"logprobs": True})
+    tokens = data["choices"][0]["logprobs"]["content"]
+    last = max((index for index, token in enumerate(tokens) if '"' in token["token"]), default=len(tokens))
+    return sum(token["logprob"] for token in tokens[: last + 1]), made
+
+
+async def _by_prompt(call: Call, value: str, send: Send) -> tuple[float, Completion]:
+    """For vLLM, which scores a prompt that ends in the value. What the prompts share cancels out."""
+    messages = [*call.messages, {"role": "assistant", "content": write_reply(value)}]
+    changes = {"response_format": None, "max_tokens": 1, "prompt_logprobs": 0}
+    changes |= {"continue_final_message": True, "add_generation_prompt": False}
+    data, made, *_ = await send(replace(call, messages=messages), changes)
+    # A place holds its own token, and the likeliest one beside it only if that is another.
+    return sum(min(token["logprob"] for token in place.values()) for place in data["prompt_logprobs"] if place), made
