@@ -1,11 +1,15 @@
 """The commands that train, score and pack the students."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from .options import CONFIG, AsJson, Config, Limit, Set, open_project
+
+if TYPE_CHECKING:
+    from ..workspace.project import Project
+    from ..workspace.versions import Version
 
 
 def train(
@@ -16,15 +20,28 @@ def train(
 ) -> None:
     """Train a new version of the students. A stopped run resumes."""
     from ..training.jobs import plan_jobs
-    from .display import line, print_json
 
     project = open_project(config, overrides)
     jobs = plan_jobs(project)
     from ..training.students import train
 
     if version := train(project, jobs, name):
-        said = f"Students {version.name}: {version.folder}\nNext: {project.command('eval')}"
-        print_json(dict(version) | {"adapters": version.adapters}) if as_json else line(said)
+        _show_version(project, version, as_json)
+
+
+def refine(limit: Limit = None, config: Config = CONFIG, overrides: Set = None, as_json: AsJson = False) -> None:
+    """Have the students answer training cases, correct their mistakes, and train them again."""
+    from ..pipeline.refine import refine
+
+    project = open_project(config, overrides)
+    _show_version(project, refine(project, limit), as_json)
+
+
+def _show_version(project: "Project", version: "Version", as_json: bool) -> None:
+    from .display import line, print_json
+
+    said = f"Students {version.name}: {version.folder}\nNext: {project.command('eval')}"
+    print_json(dict(version) | {"adapters": version.adapters}) if as_json else line(said)
 
 
 def eval_(
@@ -32,19 +49,43 @@ def eval_(
     limit: Limit = None,
     cast: Annotated[list[str] | None, Option(metavar="NAME", help="Score this cast too.")] = None,
     base: Annotated[bool, Option(help="Score the untuned base model's debate.")] = True,
+    against: Annotated[str | None, Option(metavar="VERSION", help="Compare with these students too.")] = None,
+    swap_roles: Annotated[bool, Option("--swap-roles", help="Pay the teacher to play each role in turn.")] = False,
+    fail_under: Annotated[
+        list[str] | None, Option(metavar="SHARE", help="Exit with 1 under this accuracy; or, say, retention=0.9.")
+    ] = None,
     config: Config = CONFIG,
     overrides: Set = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the students with the teacher, and write the report."""
-    from ..eval.evaluation import evaluate
+    """Calibrate the students on dev, compare them with the teacher, and write the report."""
+    from ..eval.evaluation import evaluate, read_floor, shortfall
     from ..inference.runner import with_runner
+    from ..workspace.progress import say_some
     from .display import print_json, show_evaluation
 
-    project = open_project(config, overrides)
-    evaluation = with_runner(project, lambda runner: evaluate(runner, split, limit, cast or (), base=base))
+    project, floors = open_project(config, overrides), [*map(read_floor, fail_under or ())]
+    casts = [*["base"] * base, *(cast or ())]
+    evaluation = with_runner(project, lambda r: evaluate(r, split, limit, casts, against=against, swaps=swap_roles))
     (print_json if as_json else show_evaluation)(evaluation)
-    raise Exit(1 if evaluation.systems["student"].failed else 0)
+    say_some(short := [f"Failed: {said}." for floor in floors if (said := shortfall(evaluation, *floor))])
+    raise Exit(1 if short or (evaluation.systems["student"].failed and not floors) else 0)
+
+
+def judge(
+    file: Annotated[Path, Argument(help="People's labels of statements, or of pairs of answers.")],
+    limit: Limit = None,
+    config: Config = CONFIG,
+    overrides: Set = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the evaluation's judge against people's labels."""
+    from ..eval.judge_check import check_judge
+    from ..inference.runner import with_runner
+    from .display import line, print_json
+
+    checked = with_runner(open_project(config, overrides), lambda runner: check_judge(runner, file, limit))
+    print_json(checked) if as_json else line(checked.summary())
 
 
 def package(
@@ -52,10 +93,14 @@ def package(
     target: Annotated[
         Literal["folder", "ollama", "vllm", "hub"], Option("--for", help="A `folder` runs with no network.")
     ] = "folder",
+    precedents: Annotated[
+        bool, Option("--with-precedents", help="Add the training questions and rulings that the arbiter consults.")
+    ] = False,
     config: Config = CONFIG,
     overrides: Set = None,
 ) -> None:
     """Pack the students for an air-gapped machine, Ollama, vLLM or the Hub."""
+    from ..workspace.precedents import PRECEDENTS
     from ..workspace.versions import current_version
     from .display import line
 
@@ -64,7 +109,11 @@ def package(
     folder = folder or project.workdir / "packages" / f"{version.name}-{target}"
     from ..inference.packages import package
 
-    package(project, target, folder)
+    package(project, target, folder, precedents=precedents)
+    if not precedents and (version.folder / PRECEDENTS).exists():
+        line(
+            "The precedents are your data, so they are left out, and the score may differ; --with-precedents adds them."
+        )
     line(f"Wrote {folder}. Its README.md says how to run it.")
 
 

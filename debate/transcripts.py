@@ -75,6 +75,12 @@ class Transcript(Outcome):
     def usages(self) -> list[Usage]:
         return [said.usage for said in (*self.turns, *self.opinions)]
 
+    def handed_to(self, taught: "Transcript") -> "Transcript":
+        """The teacher's outcome, after the students' turns and its own."""
+        outcome = {name: getattr(taught, name) for name in Outcome.model_fields}
+        escalated = "person" if taught.abstained else "teacher"
+        return self.model_copy(update=outcome | {"escalated": escalated, "turns": self.turns + taught.turns})
+
     @property
     def id(self) -> str:
         pooled = [self.overruled, self.confidence, self.escalated, [opinion.odds for opinion in self.opinions]]

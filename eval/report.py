@@ -11,7 +11,7 @@ from ..debate.replies import reply_lines
 from ..debate.transcripts import Transcript
 from ..workspace.files import write_text
 from ..workspace.versions import Version, read_adapter
-from .plots import accuracy_plot, loss_plot
+from .plots import accuracy_plot, confidence_plot, loss_plot
 from .results import Evaluation
 from .systems import DESCRIPTIONS
 
@@ -32,8 +32,11 @@ def write_report(
     }
     page = pages.get_template("report.html").render(
         e=evaluation,
+        lead=next(iter(version.roles)),
         descriptions=DESCRIPTIONS,
         accuracy_plot=accuracy_plot(evaluation.systems),
+        confidence_plot=evaluation.confidence
+        and confidence_plot(evaluation.confidence, evaluation.systems.get("cascade")),
         loss_plot=loss_plot({name: read_adapter(folder) for name, folder in version.adapters.items()}),
         rows=rows[:MOST_TRANSCRIPTS],
         is_right=is_right,

@@ -1,9 +1,11 @@
 """An evaluation's results, as `moot eval --json` prints them."""
 
+import json
 from pathlib import Path
 
 from ..debate.cases import Split
 from ..debate.records import Record, digest
+from ..inference.escalation import Threshold
 from ..workspace.project import Project
 from ..workspace.versions import Version
 
@@ -28,14 +30,62 @@ class Score(Record):
     """The cases with a reference answer that a rule can grade."""
     interval: Interval | None
     rouge_l: float | None
+    coverage: float | None
+    """The share of the cases' required statements that its answers make."""
     agreement: float | None
     """With the teacher's final answer."""
     agreement_rouge_l: float | None
     failed: int
     unreviewed: int
     abstained: int
+    local_share: float | None
     tokens_per_case: float | None
+    seconds_per_case: float | None
     cost_per_case: float | None
+
+
+class Count(Record):
+    count: int
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.count / self.of:.0%} ({self.count} of {self.of})" if self.of else "no such case"
+
+
+class RoleFigures(Record):
+    """What a role does with the lead's first answer. A role either judges that answer or gives its own."""
+
+    catches: Count | None = None
+    false_alarms: Count | None = None
+    mends: Count | None = None
+    breaks: Count | None = None
+
+
+class Bin(Record):
+    confidence: float
+    accuracy: float
+    n: int
+
+
+class Confidence(Record):
+    threshold: Threshold
+    weights: dict[str, float]
+    bins: list[Bin]
+    error: float | None
+    """The expected calibration error."""
+    curve: list[tuple[float, float]]
+    """The cascade's accuracy at each share of cases kept local."""
+
+
+class Preference(Record):
+    """A judge's comparison with the teacher. A win must hold in both orders."""
+
+    wins: int
+    ties: int
+    losses: int
+    flipped: int
+    """Ties in which the judge followed the order."""
+    unjudged: int
 
 
 class Evaluation(Record):
@@ -48,16 +98,30 @@ class Evaluation(Record):
     retention: float | None
     retention_interval: Interval | None
     student_minus: dict[str, Difference]
+    unpooled_accuracy: float | None
+    """The students' score on the answer that their turns ended on, as when a teacher plays a role."""
+    roles: dict[str, dict[str, RoleFigures]]
+    topics: dict[str, dict[str, Count]]
+    confidence: Confidence | None
+    judge: str
+    judged: dict[str, Preference]
+    break_even_questions: int | None
+    test_looks: int
     notes: list[str]
     report: Path
     recipe: str
 
+    @property
+    def remarks(self) -> list[str]:
+        return [*([self.confidence.threshold.summary()] if self.confidence else []), *self.notes]
+
 
 def evaluation_recipe(project: Project, version: Version) -> str:
     """Changes with anything that could change the scores."""
-    return digest(
-        version.recipe, project.store.teaching_version(), project.protocol.version, project.config.engine.model_dump()
+    settings = project.config.model_dump(
+        include={"engine": True, "escalation": True, "judge": True, "student": {"pool"}}
     )
+    return digest(version.recipe, project.store.teaching_version(), project.protocol.version, settings)
 
 
 def report_path(project: Project, version: Version, split: Split) -> Path:
@@ -66,6 +130,4 @@ def report_path(project: Project, version: Version, split: Split) -> Path:
 
 def is_evaluated(project: Project, version: Version) -> bool:
     path = report_path(project, version, "test").with_suffix(".json")
-    return path.exists() and Evaluation.model_validate_json(path.read_bytes()).recipe == evaluation_recipe(
-        project, version
-    )
+    return path.exists() and json.loads(path.read_bytes())["recipe"] == evaluation_recipe(project, version)

@@ -3,90 +3,62 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ..debate.answers import same_answer
-from ..debate.cases import Case, Split
-from ..debate.errors import MootError, TurnFailed
+from ..debate.errors import TurnFailed
 from ..debate.holding import Debate
-from ..debate.protocol import conclude
+from ..debate.models import Cast
+from ..debate.protocol import Protocol, conclude
 from ..debate.transcripts import Outcome, Transcript, Turn
 from ..inference.runner import Runner
-from ..workspace.intake import take_in
 from ..workspace.progress import bar
-from ..workspace.project import Project
-from ..workspace.versions import Version, trained_cases
+from .exams import Exam
 
 DESCRIPTIONS = {
     "teacher": "the teacher's debate",
     "teacher_solo": "the teacher's first answer, before any debate",
     "student": "the students' debate",
     "solver": "the student solver alone",
-    "vote": "that solver's majority, on as many tokens as the debate",
+    "vote": "that solver's vote, on as many tokens as the debate",
+    "cascade": "the students, with unsure cases sent to the teacher",
     "base": "the same debate by the untuned base model",
 }
 
 
-@dataclass(frozen=True)
-class Exam:
-    cases: list[Case]
-    teacher: list[Transcript]
-    """A transcript for every case, or for none."""
-    recorded: bool
-    notes: list[str]
-
-
-def set_exam(project: Project, split: Split, version: Version, limit: int | None) -> Exam:
-    store = project.store
-    if project.config.cases:
-        store.put_cases(take_in(project).cases)
-    cases, notes = list(store.cases(split)), []
-    learned = set().union(*map(trained_cases, version.adapters.values()))
-    seen = {place.likeness for place in store.placements() if place.id in learned}
-    if len(unseen := [case for case in cases if case.likeness not in seen]) < len(cases):
-        notes.append(
-            f"{len(cases) - len(unseen)} {split} cases are left out: the students were trained on them or a copy."
-        )
-    if not unseen:
-        raise MootError(
-            f"there is no {split} case to score; add some, or raise splits.{split} before adding more cases"
-        )
-    taught: dict[str, tuple[str, Transcript]] = {}
-    for case, source, transcript in store.taught(split):
-        taught.setdefault(case.id, (source, transcript))
-    shared = [case for case in unseen if case.id in taught]
-    if len(shared) < len(unseen):
-        effect = "they are left out" if shared else "there is no comparison with it"
-        notes.append(f"The teacher has not debated {len(unseen) - len(shared)} {split} cases, so {effect}.")
-    chosen = (shared or unseen)[:limit]
-    found = [taught[case.id] for case in chosen if shared]
-    return Exam(chosen, [t for _, t in found], any(source != "generate" for source, _ in found), notes)
-
-
-async def answer_all(runner: Runner, exam: Exam, others: Sequence[str], *, base: bool) -> dict[str, list[Transcript]]:
+async def answer_all(runner: Runner, exam: Exam, others: Sequence[str]) -> dict[str, list[Transcript]]:
     answers: dict[str, list[Transcript]] = {}
     if exam.teacher:
         answers = {"teacher": exam.teacher, "teacher_solo": [*map(_first_answer, exam.teacher)]}
-    casts = {name: runner.cast(name) for name in ["student", "solver", *["base"] * base, *others]}
+    casts = {name: runner.cast(name) for name in ["student", "solver", *others]}
 
-    async def run(name: str) -> None:
-        with bar(f"Scoring {name}", len(exam.cases)) as advance:
-            answers[name] = await runner.debate_all(
-                casts[name], exam.cases, "eval", lambda _: advance(), protocols.get(name)
-            )
+    async def run(cast: Cast, protocol: Protocol | None = None) -> None:
+        with bar(f"Scoring {cast.name}", len(exam.cases)) as advance:
+            answers[cast.name] = await runner.debate_all(cast, exam.cases, "eval", lambda _: advance(), protocol)
 
-    protocols = {}
-    await run("student")
-    await run("solver")
-    samples = round(total_tokens(answers["student"]) / max(1, total_tokens(answers["solver"])))
-    protocol = runner.project.protocol
-    protocols["vote"] = replace(protocol, run=partial(vote, role=protocol.lead, samples=max(1, samples)))
-    casts["vote"] = replace(casts["solver"], name="vote", solo=False)
-    await run("vote")
-    for name in [name for name in casts if name not in answers]:
-        await run(name)
+    await run(casts["student"])
+    # Only the baselines' answers are scored, so no time goes on explaining them.
+    solver = casts["solver"]
+    await run(solver := replace(solver, pooling=solver.pooling and replace(solver.pooling, explains=False)))
+    protocol, samples = runner.project.protocol, _samples(answers["student"], answers["solver"])
+    voting = replace(protocol, run=partial(vote, role=protocol.lead, samples=samples))
+    await run(replace(solver, name="vote", solo=False), voting)
+    if exam.teacher:
+        answers["cascade"] = [*map(_cascaded, answers["student"], exam.teacher)]
+    for cast in [cast for name, cast in casts.items() if name not in answers]:
+        await run(cast)
     return answers
+
+
+def _samples(debates: Sequence[Transcript], alone: Sequence[Transcript]) -> int:
+    """How many of the solver's replies, beside its one opinion, take as many tokens as the debate."""
+    replies = total_tokens([transcript.model_copy(update={"opinions": ()}) for transcript in alone])
+    return max(1, round((total_tokens(debates) - total_tokens(alone) + replies) / max(1, replies)))
+
+
+def _cascaded(local: Transcript, taught: Transcript) -> Transcript:
+    return local.handed_to(taught) if local.escalated else local
 
 
 async def vote(debate: Debate, role: str, samples: int) -> Outcome:
@@ -116,7 +88,7 @@ async def vote(debate: Debate, role: str, samples: int) -> Outcome:
 
 
 def total_tokens(transcripts: Sequence[Transcript]) -> int:
-    return sum((turn.usage.tokens_in or 0) + (turn.usage.tokens_out or 0) for t in transcripts for turn in t.turns)
+    return sum((usage.tokens_in or 0) + (usage.tokens_out or 0) for t in transcripts for usage in t.usages)
 
 
 def _first_answer(transcript: Transcript) -> Transcript:

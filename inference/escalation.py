@@ -56,7 +56,8 @@ class Threshold(Record):
             return f"No confidence level keeps errors under {self.error_rate:.0%} on dev, so every case is escalated."
         said = (
             f"Answers with a confidence under {self.confidence:.1%} are escalated. Of {self.held_out:,} held-out dev "
-            f"cases, {self.kept:,} stay local, with {self.errors:,} errors. An error rate under {self.error_rate:.0%} is "
+            f"cases, {self.kept:,} stay local, with {self.errors:,} errors. "
+            f"An error rate under {self.error_rate:.0%} is "
         )
         if self.certified:
             return f"{said}certified with {CERTAINTY:.0%} certainty."

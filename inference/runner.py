@@ -10,7 +10,7 @@ from ..debate.errors import MootError, Stopped
 from ..debate.holding import hold
 from ..debate.models import Cast
 from ..debate.protocol import Protocol
-from ..debate.transcripts import Outcome, Transcript, Turn
+from ..debate.transcripts import Transcript, Turn
 from ..workspace.identifiers import screen_cases
 from ..workspace.progress import say
 from ..workspace.project import Project
@@ -109,7 +109,7 @@ class Runner:
         return transcript
 
     async def _escalate(self, local: Transcript, case: Case, on_turn: Callable[[Turn], None] | None) -> Transcript:
-        """The teacher's outcome after the students' turns. A case that it may not see or cannot settle stays a person's."""
+        """A case that the teacher may not see, or cannot settle, stays with a person."""
         self._teacher = teacher = self._teacher or self.cast("teacher")
         try:
             self.screen(teacher, [case])
@@ -118,9 +118,7 @@ class Runner:
             return local.model_copy(update={"error": f"not escalated to the teacher: {error}"})
         if taught.status != "complete":
             return local.model_copy(update={"error": f"the teacher gave no ruling: {taught.error}"})
-        outcome = {name: getattr(taught, name) for name in Outcome.model_fields}
-        escalated = "person" if taught.abstained else "teacher"
-        return local.model_copy(update=outcome | {"escalated": escalated, "turns": local.turns + taught.turns})
+        return local.handed_to(taught)
 
     async def debate_all(
         self,

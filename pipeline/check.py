@@ -56,7 +56,7 @@ def check_machine(scratch: Path | None = None) -> Iterator[Checked]:
         project = sample_project(root / "roles", base, counts=(360 if on_gpu else 16, 8, 100 if on_gpu else 4))
         yield _step(f"LoRA, {small}", lambda: _trained(project))
         yield _step(f"debate, {small}", lambda: _debated(project))
-        alone = ("student.shape=single", "training.epochs=1")
+        alone = ("student.shape=single", "training.epochs=1", "training.opinions=false")
         yield _step(f"resume, {small}", lambda: _resumed(Project(project.path, [*alone, "training.seed=1"])))
         yield _step(
             f"DPO, {small}",

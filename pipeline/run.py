@@ -10,7 +10,7 @@ from ..training.jobs import plan_jobs
 from ..workspace.exports import is_exported
 from ..workspace.progress import say
 from ..workspace.project import Project
-from ..workspace.versions import current_version
+from ..workspace.versions import Version, current_version
 from .status import is_trained, turn_counts
 
 
@@ -23,6 +23,15 @@ def run(project: Project) -> tuple[Evaluation, bool]:
         if made.stopped:
             raise Stopped(made.stopped)
         new, whole = made.complete, made.whole
+    version = learn(project, new=bool(new))
+    if not is_evaluated(project, version):
+        return with_runner(project, evaluate), whole
+    results = report_path(project, version, "test").with_suffix(".json")
+    return Evaluation.model_validate_json(results.read_bytes()), whole
+
+
+def learn(project: Project, *, new: bool) -> Version:
+    """Exports and trains, unless people must first see the turns, some of which may be `new`."""
     turns = turn_counts(project) if project.config.curation.accept == "human" else {}
     if turns.get("waiting") and (new or not turns.keys() & {"approved", "edited"}):
         raise Stopped(
@@ -36,9 +45,4 @@ def run(project: Project) -> tuple[Evaluation, bool]:
         from ..training.students import train
 
         train(project, jobs)
-    version = current_version(project)
-    if not is_evaluated(project, version):
-        return with_runner(project, evaluate), whole
-    return Evaluation.model_validate_json(
-        report_path(project, version, "test").with_suffix(".json").read_bytes()
-    ), whole
+    return current_version(project)
