@@ -2,13 +2,16 @@
 
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from ..data_gen.curation import Review, decide, queue, reviews
-from ..debate.cases import LETTERS, SPLITS
+from ..data_gen.curation import STATUSES, Review, case_reviews, decide, queue
+from ..data_gen.spreadsheet import export_sheet, import_sheet
+from ..debate.cases import LETTERS
 from ..debate.errors import MootError
 from ..debate.lessons import Curated
 from ..debate.replies import Json, schema_for
+from ..workspace.progress import say_some
 from ..workspace.project import Project
 from .display import line, show_case, show_turn
 
@@ -19,7 +22,7 @@ def curate(project: Project, case_id: str | None) -> None:
     if not project.has_store or not project.store.taught_counts():
         raise MootError(f"there are no transcripts to curate; run `{project.command('generate')}` or `moot import`")
     waiting = [case_id] if case_id else queue(project)
-    if case_id and not _reviews(project, case_id):
+    if case_id and not case_reviews(project, case_id):
         raise MootError(f"case '{case_id}' has no complete teacher transcript; see `{project.command('transcripts')}`")
     place = 0
     with suppress(EOFError, KeyboardInterrupt):
@@ -29,14 +32,25 @@ def curate(project: Project, case_id: str | None) -> None:
     line(f"\n{'Decisions are saved' if waiting else 'No turn awaits a decision'}. Next: {project.command('export')}")
 
 
-def _reviews(project: Project, case_id: str) -> list[Review]:
-    return [review for split in SPLITS for review in reviews(project, split, case_id)]
+def by_sheet(project: Project, to_sheet: Path | None, from_sheet: Path | None, curator: str | None) -> bool:
+    """Returns whether every row was taken in."""
+    problems: list[str] = []
+    if from_sheet:
+        taken = import_sheet(project, from_sheet, curator)
+        say_some(problems := taken.problems, "mend these and import again")
+        line(taken.summary())
+    if to_sheet:
+        if to_sheet.exists():
+            raise MootError(f"{to_sheet}: exists, and may hold decisions; name a new file")
+        found = (review for case_id in queue(project) for review in case_reviews(project, case_id))
+        line(f"Wrote {export_sheet(project, found, to_sheet):,} turns to {to_sheet}")
+    return not problems
 
 
 def _curate_case(project: Project, case_id: str) -> int:
     """Returns which way to move in the queue."""
     number, changed = 0, True
-    while number < len(found := _reviews(project, case_id)):
+    while number < len(found := case_reviews(project, case_id)):
         review = found[number]
         if changed:
             _show(review)
@@ -65,18 +79,13 @@ def _apply(project: Project, review: Review, key: str, turn: int) -> None:
     elif key == "r":
         decide(project, review.case, chosen, "reject", reason=input("Reason (optional): ").strip())
     else:
-        decide(project, review.case, chosen[-1:], "edit", reply=_edited(project, review, chosen[-1]))
+        decide(project, review.case, chosen[-1:], "edit", replies=[_edited(project, review, chosen[-1])])
 
 
 def _show(review: Review) -> None:
     show_case(review.case)
     for number, curated in enumerate(review.turns, 1):
-        state = (
-            "rejected"
-            if curated.rejected
-            else {"checks": "accepted by checks"}.get(curated.accepted or "", curated.accepted)
-        )
-        show_turn(f"{number}. {curated.turn.role}{f' ({state})' if state else ''}", curated.turn.model, curated.reply)
+        show_turn(f"{number}. {curated.turn.role} ({STATUSES[curated.status]})", curated.turn.model, curated.reply)
         for check in curated.checks:
             if not check.passed:
                 line(f"  failed the {check.name} check: {check.reason}", "red")

@@ -103,6 +103,7 @@ def transcripts(
     from itertools import islice
 
     from ..debate.errors import MootError
+    from ..inference.debater import latest_ruling
     from .display import line, print_json, show_case, show_ending, show_turn
 
     project, count = open_project(config, overrides), 0
@@ -119,15 +120,37 @@ def transcripts(
         else:
             said = " ".join((transcript.error or transcript.conclusion).split())[:100]
             line(f"{transcript.case_id}  {transcript.cast}  {transcript.status}  {said}")
+    if case and count and not as_json and (ruling := latest_ruling(project, case)):
+        show_turn("ruling", f"{ruling.curator}, {ruling.at}", ruling.value)
     if case and not count:
         raise MootError(f"there is no transcript of case '{case}'; `{project.command('transcripts')}` lists the ids")
 
 
-def curate(case: CaseId = None, config: Config = CONFIG, overrides: Set = None) -> None:
-    """Approve, reject or edit the teacher's turns."""
-    from .curating import curate
+def curate(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the app in a browser.")] = True,
+    host: Annotated[str, Option(help="Use this machine's name or 0.0.0.0 to let a team in.")] = "127.0.0.1",
+    curator: Annotated[list[str] | None, Option(metavar="NAME", help="Print a link for each; by default you.")] = None,
+    overlap: Annotated[float, Option(min=0, max=1, metavar="SHARE", help="Debates that two curators both see.")] = 0,
+    terminal: Annotated[bool, Option("--terminal", help="Curate here, with no browser.")] = False,
+    case: CaseId = None,
+    to_sheet: Annotated[Path | None, Option(metavar="FILE", help="Write the waiting turns to an .xlsx.")] = None,
+    from_sheet: Annotated[Path | None, Option(metavar="FILE", help="Take in the decisions from one.")] = None,
+    config: Config = CONFIG,
+    overrides: Set = None,
+) -> None:
+    """Open the app where people approve, reject or edit the teacher's turns."""
+    project = open_project(config, overrides)
+    if terminal or to_sheet or from_sheet:
+        from . import curating
 
-    curate(open_project(config, overrides), case)
+        if to_sheet or from_sheet:
+            raise Exit(0 if curating.by_sheet(project, to_sheet, from_sheet, (curator or [None])[0]) else 1)
+        curating.curate(project, case)
+        return
+    from ..web.curation.app import run_app
+
+    run_app(project, host, port, curator or [], overlap, case, browser=browser)
 
 
 def export(config: Config = CONFIG, overrides: Set = None, as_json: AsJson = False) -> None:

@@ -54,6 +54,7 @@ def _run(project: "Project", as_json: bool) -> None:
 
 def status(config: Config = CONFIG, overrides: Set = None, as_json: AsJson = False) -> None:
     """Show where things stand, what was spent, and the next command."""
+    from ..data_gen.curation import STATUSES
     from ..pipeline.status import status
     from .display import line, print_json, table
 
@@ -69,7 +70,7 @@ def status(config: Config = CONFIG, overrides: Set = None, as_json: AsJson = Fal
     line(f"Cases:     {counts(found.cases)}")
     waiting = {"to generate": found.to_generate, "batches out": found.open_batches}
     line(f"Debates:   {counts(found.transcripts | waiting)}")
-    line(f"Turns:     {counts({'accepted by checks' if k == 'checks' else k: n for k, n in found.turns.items()})}")
+    line(f"Turns:     {counts({STATUSES.get(name, name): count for name, count in found.turns.items()})}")
     line(f"Rows:      {counts(found.rows)}{stale * (bool(found.rows) and not found.exported)}")
     line(f"Students:  {', '.join(found.students) or 'none'}{stale * (bool(found.students) and not found.trained)}")
     line(f"Report:    {found.report or 'none'}")

@@ -10,7 +10,7 @@ student:
   base: HuggingFaceTB/SmolLM2-135M-Instruct
 
 training:
-  later_rows: 400         # the reviewer and the arbiter learn from this many replies each, to save time on a CPU
+  later_rows: 160         # the reviewer and the arbiter learn from this many replies each, to save time on a CPU
 
 engine:
   max_tokens: 96          # the recorded replies are one or two sentences

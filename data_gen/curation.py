@@ -1,9 +1,8 @@
 """Automatic checks on each turn, people's decisions, and what the two accept."""
 
 import getpass
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..debate.answers import is_right
@@ -12,8 +11,20 @@ from ..debate.errors import InvalidReply, MootError
 from ..debate.lessons import Acceptance, Check, Curated
 from ..debate.records import digest
 from ..debate.replies import Json, check_reply
-from ..debate.transcripts import Decision, Transcript, Turn
+from ..debate.transcripts import Decision, Transcript, Turn, now
 from ..workspace.project import Project
+
+STATUSES = {
+    "waiting": "waiting",
+    "approved": "approved",
+    "edited": "edited",
+    "rejected": "rejected",
+    "audit": "accepted by audit",
+    "checks": "accepted by checks",
+}
+
+Seen = dict[int, int]
+"""For each turn's content, the first place where it was met."""
 
 
 @dataclass(frozen=True)
@@ -24,40 +35,53 @@ class Review:
     source: str
     transcript: Transcript
     turns: Sequence[Curated]
+    history: Sequence[Decision]
+    """Every decision on the case. Their count tells a stale page from a fresh one."""
 
     @property
     def undecided(self) -> list[Curated]:
-        return [turn for turn in self.turns if not turn.rejected and turn.accepted not in ("approved", "edited")]
+        return [turn for turn in self.turns if not turn.decision]
 
-    @property
-    def doubtful(self) -> bool:
-        return any(not check.passed for turn in self.turns for check in turn.checks)
+    def approved(self) -> "Review":
+        """As it would stand if its undecided turns were approved."""
+        turns = [t if t.decision or not t.checks[0].passed else replace(t, accepted="approved") for t in self.turns]
+        return replace(self, turns=turns)
 
 
-def reviews(project: Project, split: Split, case_id: str | None = None) -> Iterator[Review]:
-    """Each complete transcript of a split, with its checks and the latest decisions."""
-    seen: dict[int, None] = {}
+def reviews(
+    project: Project, split: Split | None, case_id: str | None = None, seen: Seen | None = None, *, blind: bool = False
+) -> Iterator[Review]:
+    """Each complete transcript of a split, with its checks and, unless `blind`, the decisions that stand."""
+    seen = {} if seen is None else seen
     for case, source, transcript in project.store.taught(split, case_id):
         if transcript.status == "complete" and transcript.protocol == project.protocol.name:
-            decisions = project.store.decisions(case.id)
-            turns = [_curate(project, case, turn, decisions.get(turn.id), seen) for turn in transcript.turns]
-            yield Review(case, source, transcript, turns)
+            history = project.store.decisions(case.id)
+            standing, place = _standing(() if blind else history), hash((case.id, source))
+            turns = [_curate(project, case, turn, standing.get(turn.id), seen, place) for turn in transcript.turns]
+            yield Review(case, source, transcript, turns, history)
 
 
-def _curate(project: Project, case: Case, turn: Turn, decision: Decision | None, seen: dict[int, None]) -> Curated:
-    reply = decision.reply if decision and decision.reply else turn.reply
-    checks = list(_checks(project, case, turn.model_copy(update={"reply": reply}), seen))
+def case_reviews(project: Project, case_id: str) -> list[Review]:
+    return list(reviews(project, None, case_id)) if case_id else []
+
+
+def _standing(history: Iterable[Decision]) -> dict[str, Decision]:
+    latest = {d.turn_id: d for d in history if not (d.second and d.action == "approve")}
+    return {turn_id: decision for turn_id, decision in latest.items() if decision.action != "reset"}
+
+
+def _curate(project: Project, case: Case, turn: Turn, decision: Decision | None, seen: Seen, place: int) -> Curated:
+    reply, action = decision.reply if decision and decision.reply else turn.reply, decision and decision.action
+    checks = list(_checks(project, case, turn.model_copy(update={"reply": reply}), seen, place))
     accepted: Acceptance | None = None
-    if not checks[0].passed or (decision and decision.action == "reject"):
-        accepted = None
-    elif decision:
-        accepted = "edited" if decision.reply else "approved"
-    elif project.config.curation.accept == "checks" and all(check.passed for check in checks):
-        accepted = "checks"
-    return Curated(turn, reply, accepted, checks, rejected=bool(decision and decision.action == "reject"))
+    if checks[0].passed and action in ("approve", "edit"):
+        accepted = "approved" if reply == turn.reply else "edited"
+    elif action != "reject" and all(check.passed for check in checks):
+        accepted = "audit" if action else "checks" if project.config.curation.accept == "checks" else None
+    return Curated(turn, reply, accepted, checks, decision)
 
 
-def _checks(project: Project, case: Case, turn: Turn, seen: dict[int, None]) -> Iterator[Check]:
+def _checks(project: Project, case: Case, turn: Turn, seen: Seen, place: int) -> Iterator[Check]:
     try:
         check_reply(project.protocol.roles[turn.role], turn.reply, case.choices)
     except InvalidReply as error:
@@ -68,7 +92,7 @@ def _checks(project: Project, case: Case, turn: Turn, seen: dict[int, None]) -> 
         yield Check(name="reference", passed=right, reason=f"the reference answer is {case.answer!r}")
     yield from project.protocol.checks(turn, case)
     key = int(digest(case.question, case.context, case.choices, turn.role, turn.inputs, turn.reply), 16)
-    repeated, seen[key] = key in seen, None
+    repeated = seen.setdefault(key, place) != place
     yield Check(name="unique", passed=not repeated, reason=f"{'an' if repeated else 'no'} earlier turn is the same")
 
 
@@ -76,36 +100,47 @@ def decide(
     project: Project,
     case: Case,
     turns: Sequence[Curated],
-    action: Literal["approve", "reject", "edit"],
+    action: Literal["approve", "reject", "edit", "audit"],
     *,
-    reply: Json | None = None,
+    replies: Sequence[Json] = (),
     reason: str = "",
     curator: str | None = None,
+    second: bool = False,
 ) -> None:
-    """Appends one decision for each of `turns`. Approving an edited turn approves the edit."""
-    decisions, now = [], datetime.now(UTC).isoformat(timespec="seconds")
-    for curated in turns:
+    """Appends a decision for each of `turns`, with its reply if they are edited. Approving an edit keeps it."""
+    decisions = []
+    for number, curated in enumerate(turns):
         turn, kept = curated.turn, curated.reply if action == "approve" else None
         if action == "edit":
             try:
-                kept = check_reply(project.protocol.roles[turn.role], reply, case.choices)
+                kept = check_reply(project.protocol.roles[turn.role], replies[number], case.choices)
             except InvalidReply as error:
-                raise MootError(f"the edit was not saved: {error}") from None
+                raise MootError(f"the {turn.role}'s edit was not saved: {error}") from None
         decisions.append(
             Decision(
                 turn_id=turn.id,
                 case_id=case.id,
-                action=action,
+                action="approve" if action == "edit" and kept == turn.reply else action,
                 reply=kept if kept != turn.reply else None,
                 reason=reason,
+                second=second,
                 curator=curator or getpass.getuser(),
-                at=now,
+                at=now(),
             )
         )
     project.store.put_decisions(decisions)
 
 
+def doubt(project: Project, review: Review) -> int:
+    """Highest for a failed check, then for roles that disagree, then for a role that is unsure."""
+    turns = review.transcript.turns
+    stances = {said for turn in turns if (said := project.protocol.stance(turn))}
+    disagree = len({answer for answer, _ in stances}) > 1 or any(value < 0 for _, value in stances)
+    unsure = any(max((turn.odds or {"": turn.reply.get("confidence", 1)}).values()) < 0.7 for turn in turns)
+    return 4 * (not all(turn.passed for turn in review.turns)) + 2 * disagree + unsure
+
+
 def queue(project: Project) -> list[str]:
     """The cases that await a decision, the doubtful ones first. Test cases are never trained on, so never curated."""
-    waiting = [(r.doubtful, r.case.id) for s in ("train", "dev") for r in reviews(project, s) if r.undecided]
-    return list(dict.fromkeys(case_id for _, case_id in sorted(waiting, key=lambda item: not item[0])))
+    waiting = [(doubt(project, r), r.case.id) for s in ("train", "dev") for r in reviews(project, s) if r.undecided]
+    return list(dict.fromkeys(case_id for _, case_id in sorted(waiting, key=lambda item: -item[0])))

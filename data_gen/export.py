@@ -12,15 +12,14 @@ from typing import IO
 import jinja2
 
 from ..debate.errors import MootError
-from ..debate.lessons import Lesson, own_lessons
 from ..debate.records import digest
-from ..debate.replies import Json, write_reply
+from ..debate.replies import Json
 from ..workspace.exports import CARD, Card, RoleCard, dataset_path, export_recipe
-from ..workspace.identifiers import redact
 from ..workspace.project import Project
 from ..workspace.splits import leaks
 from .balance import Label, balanced
 from .curation import Review, reviews
+from .rows import lesson_row, lessons, reply_messages
 
 
 class _Spool:
@@ -63,7 +62,7 @@ def _build(project: Project, scratch: Path) -> Card:
             for role in protocol.roles
             for part in ("train", "dev", "preference")
         }
-        seen: set[int] = set()
+        seen, masking = set[int](), project.masking()
         for split in ("train", "dev"):
             for review in reviews(project, split):
                 if review.case.id in leaked:
@@ -71,8 +70,8 @@ def _build(project: Project, scratch: Path) -> Card:
                     continue
                 sources[review.source.partition("#")[0]] += 1
                 left_out.update(_not_accepted(project, review))
-                for lesson in _lessons(project, review):
-                    row = _row(project, review, lesson)
+                for lesson in lessons(project, review):
+                    row = lesson_row(project, review, lesson, masking)
                     if (draw := int(digest(row["prompt"], row["completion"]), 16)) in seen:
                         left_out["duplicate rows"] += 1
                         continue
@@ -83,7 +82,7 @@ def _build(project: Project, scratch: Path) -> Card:
                         pair = {
                             "prompt": row["prompt"],
                             "chosen": row.pop("completion"),
-                            "rejected": _reply(project, lesson.worse),
+                            "rejected": reply_messages(lesson.worse, masking),
                         }
                         spools[lesson.role, "preference"].add(pair | row, None, draw)
     notes: list[str] = []
@@ -105,17 +104,6 @@ def _build(project: Project, scratch: Path) -> Card:
     return card
 
 
-def _lessons(project: Project, review: Review) -> list[Lesson]:
-    if not all(turn.checks[0].passed for turn in review.turns):
-        return []
-    if review.transcript.solo:
-        return own_lessons(review.turns)
-    protocol, case = project.protocol, review.case
-    attempts = project.store.attempts(case) if case.split == "train" else ()
-    corrections = (lesson for t in attempts for lesson in protocol.corrections(t.turns, review.turns, case))
-    return [*protocol.lessons(review.turns), *corrections]
-
-
 def _not_accepted(project: Project, review: Review) -> Iterator[str]:
     for turn in review.turns:
         if turn.rejected:
@@ -126,21 +114,6 @@ def _not_accepted(project: Project, review: Review) -> Iterator[str]:
             yield (
                 "turns awaiting approval" if project.config.curation.accept == "human" else "turns that failed a check"
             )
-
-
-def _row(project: Project, review: Review, lesson: Lesson) -> Json:
-    prompt = project.protocol.messages(lesson.role, review.case, lesson.inputs, brief=True)
-    return {
-        "prompt": redact(prompt, project.config.privacy),
-        "completion": _reply(project, lesson.target),
-        "case_id": review.case.id,
-        "accepted": lesson.source.accepted,
-        "derived": lesson.derived,
-    }
-
-
-def _reply(project: Project, reply: Json) -> list[Json]:
-    return [{"role": "assistant", "content": write_reply(redact(reply, project.config.privacy))}]
 
 
 def _write_role(

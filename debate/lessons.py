@@ -6,9 +6,9 @@ from typing import Literal
 
 from .records import Record
 from .replies import Json
-from .transcripts import Turn
+from .transcripts import Decision, Turn
 
-Acceptance = Literal["approved", "edited", "checks"]
+Acceptance = Literal["approved", "edited", "audit", "checks"]
 
 
 class Check(Record):
@@ -26,7 +26,19 @@ class Curated:
     """The curator's edit if there is one, else the model's reply."""
     accepted: Acceptance | None
     checks: Sequence[Check] = ()
-    rejected: bool = False
+    decision: Decision | None = None
+
+    @property
+    def rejected(self) -> bool:
+        return self.decision is not None and self.decision.action == "reject"
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def status(self) -> str:
+        return self.accepted or ("rejected" if self.rejected else "waiting")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """What a debate leaves behind: turns, transcripts, and people's decisions about them."""
 
-from typing import Literal
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
 
 from .cases import Case
 from .models import Usage
@@ -90,8 +91,30 @@ class Transcript(Outcome):
 class Decision(Record):
     turn_id: str
     case_id: str
-    action: Literal["approve", "reject", "edit"]
+    action: Literal["approve", "reject", "edit", "audit", "reset"]
+    """`audit` accepts a turn unread, on the strength of a sample. `reset` takes the earlier decisions back."""
     reply: Json | None = None
     reason: str = ""
+    second: bool = False
+    """Whether it was made blind to another curator's. Such an approval leaves the first decision standing."""
     curator: str
     at: str
+
+
+class Note(Record):
+    """Something recorded about a case: an expert's `reference`, an `escalation`, its `ruling`, or a blind `grade`."""
+
+    kind: Literal["reference", "escalation", "ruling", "grade"]
+    case_id: str
+    fingerprint: str
+    value: Json
+    curator: str = ""
+    at: str
+
+    @classmethod
+    def on(cls, case: Case, kind: Any, value: Json, curator: str = "") -> Self:
+        return cls(kind=kind, case_id=case.id, fingerprint=case.fingerprint, value=value, curator=curator, at=now())
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

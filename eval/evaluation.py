@@ -18,6 +18,7 @@ from ..workspace.versions import Version, current_version
 from .breakdowns import by_topic, cascade_curve, reliability, role_figures
 from .calibration import calibrate
 from .exams import Exam, set_exam
+from .grading import people_preferences
 from .judging import WORDS, Judge, coverage, preference
 from .results import Confidence, Evaluation, Score, evaluation_recipe, report_path
 from .systems import answer_all, total_tokens
@@ -101,6 +102,7 @@ async def evaluate(
         confidence=_confidence(project, version, calibration, exam, answers["student"]),
         judge=judge.name,
         judged=judged,
+        graded=people_preferences(project, answers["student"]),
         break_even_questions=_break_even(project, systems),
         test_looks=looks,
         notes=[*project.config.notes, *exam.notes, *_caveats(exam, len(ours), split, looks, calibration)],

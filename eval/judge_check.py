@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from ..debate.agreement import kappa
 from ..debate.cases import Case
 from ..debate.errors import MootError
 from ..inference.runner import Runner
@@ -14,7 +15,7 @@ from ..workspace.reading.rows import BadRow, cell_text
 from ..workspace.settings import Columns
 from .judging import WORDS, Judge
 from .results import Interval
-from .statistics import kappa, wilson
+from .statistics import wilson
 
 _NAMES = {"claim": "statement", "majoritylabel": "label"}
 _STATED = dict.fromkeys(("yes", "true", "1", "entailment"), "yes")

@@ -78,14 +78,14 @@ class Confidence(Record):
 
 
 class Preference(Record):
-    """A judge's comparison with the teacher. A win must hold in both orders."""
+    """Comparisons with the teacher. A model judge's win must hold in both orders."""
 
     wins: int
     ties: int
     losses: int
-    flipped: int
+    flipped: int = 0
     """Ties in which the judge followed the order."""
-    unjudged: int
+    unjudged: int = 0
 
 
 class Evaluation(Record):
@@ -105,6 +105,8 @@ class Evaluation(Record):
     confidence: Confidence | None
     judge: str
     judged: dict[str, Preference]
+    graded: dict[str, Preference]
+    """People's blind comparisons with the teacher."""
     break_even_questions: int | None
     test_looks: int
     notes: list[str]
@@ -121,7 +123,8 @@ def evaluation_recipe(project: Project, version: Version) -> str:
     settings = project.config.model_dump(
         include={"engine": True, "escalation": True, "judge": True, "student": {"pool"}}
     )
-    return digest(version.recipe, project.store.teaching_version(), project.protocol.version, settings)
+    grades = len(project.store.notes("grade"))
+    return digest(version.recipe, project.store.teaching_version(), project.protocol.version, settings, grades)
 
 
 def report_path(project: Project, version: Version, split: Split) -> Path:

@@ -1,6 +1,5 @@
 """Intervals and paired tests on right-or-wrong scores."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy
@@ -33,13 +32,6 @@ def ratio_interval(first: Sequence[bool], second: Sequence[bool]) -> Interval:
     """For the first system's accuracy over the second's."""
     _, drawn = _resample(first, second)
     return _middle((drawn[:, 0] + drawn[:, 1]) / numpy.maximum(1, drawn[:, 0] + drawn[:, 2]))
-
-
-def kappa(pairs: Sequence[tuple[str, str]]) -> float | None:
-    """Cohen's agreement beyond chance; None where only one label was ever given."""
-    first, second = (Counter(labels) for labels in zip(*pairs, strict=True))
-    chance = sum(first[label] * second[label] for label in first) / len(pairs) ** 2
-    return (sum(a == b for a, b in pairs) / len(pairs) - chance) / (1 - chance) if chance < 1 else None
 
 
 def _resample(first: Sequence[bool], second: Sequence[bool]) -> tuple[list[int], numpy.ndarray]:

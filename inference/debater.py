@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from ..debate.cases import Case
-from ..debate.transcripts import Transcript, Turn
+from ..debate.transcripts import Note, Transcript, Turn
 from ..workspace.identifiers import redact
 from ..workspace.project import DEFAULT_CONFIG, Project
 from .runner import Runner
@@ -47,6 +47,10 @@ class Debater:
         posed = [case if isinstance(case, Case) else pose(self.project, case) for case in cases]
         return self._wait(self._runner.debate_all(self._cast, posed, "ask", on_done))
 
+    def ruling(self, case_id: str) -> Note | None:
+        """A person's ruling on an escalated case, once there is one. Its `value` has the answer and the reasoning."""
+        return latest_ruling(self.project, case_id)
+
     def close(self) -> None:
         self._wait(self._runner.__aexit__())
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -63,6 +67,10 @@ class Debater:
             return future.result()
         finally:
             future.cancel()
+
+
+def latest_ruling(project: Project, case_id: str) -> Note | None:
+    return next(reversed(project.store.notes("ruling", case_id)), None) if case_id else None
 
 
 def pose(project: Project, question: str, choices: Sequence[str] = (), context: str = "") -> Case:

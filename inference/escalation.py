@@ -3,6 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
+from ..debate.agreement import chance_of_at_most
 from ..debate.errors import MootError
 from ..debate.pooling import Pooling, opinion_signal
 from ..debate.records import Record
@@ -54,9 +55,10 @@ class Threshold(Record):
     def summary(self) -> str:
         if self.confidence > 1:
             return f"No confidence level keeps errors under {self.error_rate:.0%} on dev, so every case is escalated."
+        under = f"Answers with a confidence under {self.confidence:.1%} are" if self.confidence else "No answer need be"
         said = (
-            f"Answers with a confidence under {self.confidence:.1%} are escalated. Of {self.held_out:,} held-out dev "
-            f"cases, {self.kept:,} stay local, with {self.errors:,} errors. "
+            f"{under} escalated. Of {self.held_out:,} held-out dev cases, {self.kept:,} stay local, "
+            f"with {self.errors:,} errors. "
             f"An error rate under {self.error_rate:.0%} is "
         )
         if self.certified:
@@ -67,11 +69,7 @@ class Threshold(Record):
 
 def is_proved(errors: float, cases: int, rate: float) -> bool:
     """The exact binomial test that so few errors would be unlikely if their true rate were `rate`."""
-    terms = (
-        math.lgamma(cases + 1) - math.lgamma(k + 1) - math.lgamma(cases - k + 1) + k * math.log(rate / (1 - rate))
-        for k in range(math.floor(errors) + 1)
-    )
-    return sum(math.exp(term + cases * math.log1p(-rate)) for term in terms) <= 1 - CERTAINTY
+    return chance_of_at_most(math.floor(errors), cases, rate) <= 1 - CERTAINTY
 
 
 def choose_threshold(steps: list[Step], rate: float) -> Threshold:

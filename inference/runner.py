@@ -10,7 +10,7 @@ from ..debate.errors import MootError, Stopped
 from ..debate.holding import hold
 from ..debate.models import Cast
 from ..debate.protocol import Protocol
-from ..debate.transcripts import Transcript, Turn
+from ..debate.transcripts import Note, Transcript, Turn
 from ..workspace.identifiers import screen_cases
 from ..workspace.progress import say
 from ..workspace.project import Project
@@ -105,7 +105,10 @@ class Runner:
         transcript = await hold(protocol or self.project.protocol, cast, case, on_turn)
         if transcript.escalated and source == "ask" and self.project.config.escalation.to == "teacher":
             transcript = await self._escalate(transcript, case, on_turn)
-        self.project.store.put_transcript(transcript, source)
+        with (store := self.project.store).transaction():
+            store.put_transcript(transcript, source)
+            if transcript.escalated == "person" and source == "ask":
+                store.put_note(Note.on(case, "escalation", {"transcript": transcript.id}))
         return transcript
 
     async def _escalate(self, local: Transcript, case: Case, on_turn: Callable[[Turn], None] | None) -> Transcript:

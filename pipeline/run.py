@@ -33,7 +33,7 @@ def run(project: Project) -> tuple[Evaluation, bool]:
 def learn(project: Project, *, new: bool) -> Version:
     """Exports and trains, unless people must first see the turns, some of which may be `new`."""
     turns = turn_counts(project) if project.config.curation.accept == "human" else {}
-    if turns.get("waiting") and (new or not turns.keys() & {"approved", "edited"}):
+    if turns.get("waiting") and (new or not turns.keys() & {"approved", "edited", "audit"}):
         raise Stopped(
             f"paused for curation: {turns['waiting']:,} turns await a decision; review them with "
             f"`{project.command('curate')}`, then `{project.command('run')}` goes on with the approved ones"

@@ -77,7 +77,7 @@ def _next(project: Project, found: Status) -> str:
         return "generate"
     if not found.transcripts:
         return "generate" if project.has_teacher else "import FILE"
-    if not found.turns.keys() & {"approved", "edited", "checks"}:
+    if not found.turns.keys() & {"approved", "edited", "audit", "checks"}:
         return "curate"
     if not found.exported:
         return "export"

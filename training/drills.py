@@ -40,8 +40,12 @@ class Drills:
         return random.Random(project.config.training.seed).sample(list(found.values()), len(found))
 
     def _read(self, path: Path) -> Iterator[tuple[str, _Answered]]:
+        masking = self._project.masking()
         for _, row in read_lines([path]):
-            if not (case := self._project.store.case(str(row.get("case_id")))) or len(set(case.choices)) < 2:
+            if not (case := self._project.store.case(str(row.get("case_id")))):
+                continue
+            shown = redact(case.model_dump(include={"question", "choices", "context"}), masking)
+            if len(set((case := Case.model_validate(dict(case) | shown)).choices)) < 2:
                 continue
             try:
                 reply = read_object(row["completion"][0]["content"])
@@ -56,12 +60,11 @@ class Drills:
 
     @cached_property
     def rulings(self) -> list[Ruling]:
-        privacy = self._project.config.privacy
         return [
             Ruling(
                 case_id=case.id,
                 likeness=case.likeness,
-                question=redact(case.question, privacy),
+                question=case.question,
                 reasoning=str(reply["reasoning"]),
                 answer=reply["answer"],
             )
@@ -74,17 +77,17 @@ class Drills:
         return Precedents(self.rulings)
 
     def rows(self, roles: Sequence[str], chat: Chat, most: int | None) -> list[Row]:
-        rows, protocol, privacy = list[Row](), self._protocol, self._project.config.privacy
+        rows, protocol = list[Row](), self._protocol
         for role in self.roles(roles):
             for case, reply in self._answered[:most]:
                 shown = self._precedents(case) if protocol.views[role] == "precedents" else ()
-                prompt = chat.prompt(redact(protocol.opinion_messages(role, case, shown), privacy))
+                prompt = chat.prompt(protocol.opinion_messages(role, case, shown))
                 values = {choice: chat.rated(value) for choice, value in opinion_values(case.choices).items()}
                 right = values.pop(reply["answer"])
                 rows.append(Row(prompt + right, len(prompt), case.id, tuple(values.values())))
         if protocol.lead in self.roles(roles):
             for case, reply in self._answered[: min(MOST_EXPLANATIONS, len(self._answered) // 4 + 1)]:
                 messages = protocol.messages(protocol.lead, case, {GIVEN: reply["answer"]}, brief=True)
-                prompt = chat.prompt(redact(messages, privacy))
+                prompt = chat.prompt(messages)
                 rows.append(Row(prompt + chat.reply(write_reply(reply)), len(prompt), case.id))
         return rows

@@ -57,9 +57,16 @@ class Plan:
 
 
 def make_plan(
-    shape: Shape, rows: Sequence[Row], options: Training, device: torch.device, processes: int = 1, shards: int = 1
+    shape: Shape,
+    rows: Sequence[Row],
+    options: Training,
+    device: torch.device,
+    processes: int = 1,
+    shards: int = 1,
+    *,
+    warm: bool = False,
 ) -> Plan:
-    """`shards` is how many processes divide the base weights among them."""
+    """`shards` is how many processes divide the base weights among them. A `warm` adapter starts as a trained one."""
     dtype, on_gpu = best_dtype(options.precision, device), device.type == "cuda"
     tokens, longest = sum(row.size for row in rows), max(row.size for row in rows)
     # Small datasets need small steps, to get enough of them.
@@ -103,6 +110,7 @@ def make_plan(
     copies = 2 * shape.weight_bytes(dtype, four_bit=False)
     plain_cpu = not on_gpu and not four_bit and shards == 1 and can_prepack(dtype)
     prepacked = plain_cpu and copies < (fitting - pack_tokens) * per_token
+    rate = min(1e-3, max(2e-4, 1e-3 * (135e6 / shape.parameters) ** 0.75))
     return Plan(
         device=device,
         dtype=dtype,
@@ -116,7 +124,7 @@ def make_plan(
         rows_per_step=per_step,
         epochs=epochs,
         steps=steps,
-        learning_rate=options.learning_rate or min(1e-3, max(2e-4, 1e-3 * math.sqrt(135e6 / shape.parameters))),
+        learning_rate=options.learning_rate or rate * (0.5 if warm else 1),
         seconds=seconds,
         memory=int(fixed + pack_tokens * per_token + prepacked * copies),
     )

@@ -114,7 +114,8 @@ class _Training:
         rows = self.rows(job)
         read_rows(job.files("dev"), self.chat, self.limit)
         processes = self.state.num_processes
-        plan = make_plan(self.shape, rows, job.options, self.state.device, processes, processes if uses_fsdp() else 1)
+        shards = processes if uses_fsdp() else 1
+        plan = make_plan(self.shape, rows, job.options, self.state.device, processes, shards, warm=bool(job.start))
         opinions = sum(bool(row.rivals) for row in rows)
         say(f"Plan for {job.name}: {len(rows) - opinions:,} replies and {opinions:,} opinions; {plan}")
         return Fitting(job.name, self.project.config.student.base, self.base, self.chat, job.options, plan)

@@ -2,12 +2,13 @@
 
 import hmac
 import ipaddress
+import socket
 from typing import TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ValidationError
 
-from ..debate.errors import explain
+from ..debate.errors import MootError, explain
 
 MAX_BODY_BYTES = 2**20
 
@@ -21,27 +22,42 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise MootError(f"cannot listen on {host}:{port} ({error.strerror}); choose another --port or --host") from None
+
+
+def is_own_origin(request: Request) -> bool:
+    return request.headers.get("origin") in (None, f"http://{request.url.netloc}", f"https://{request.url.netloc}")
+
+
 def check_caller(request: Request, key: str | None) -> None:
     if key:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), f"Bearer {key}".encode()):
             raise HTTPException(401, "the key is missing or wrong; send it as `Authorization: Bearer KEY`")
     # With no key, a web page could reach this port through its own name, or post to it from the user's browser.
-    elif not is_loopback(request.url.hostname or "") or request.headers.get("origin") not in (
-        None,
-        f"http://{request.url.netloc}",
-    ):
+    elif not is_loopback(request.url.hostname or "") or not is_own_origin(request):
         raise HTTPException(403, "without a key, only programs on this machine are served; set MOOT_API_KEY")
 
 
-async def read_body(request: Request, form: type[Body]) -> Body:
-    too_large = HTTPException(413, f"the request is over the limit of {MAX_BODY_BYTES:,} bytes; shorten it")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+async def read_bytes(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"the request is over the limit of {limit:,} bytes; shorten it")
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     async for chunk in request.stream():
-        if len(body := body + chunk) > MAX_BODY_BYTES:
+        body += chunk
+        if len(body) > limit:
             raise too_large
+    return bytes(body)
+
+
+async def read_body(request: Request, form: type[Body]) -> Body:
     try:
-        return form.model_validate_json(body)
+        return form.model_validate_json(await read_bytes(request, MAX_BODY_BYTES))
     except ValidationError as error:
         raise HTTPException(400, "; ".join(explain(error, form)[:5])) from None

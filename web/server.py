@@ -1,7 +1,6 @@
 """`moot serve`: the debate behind an OpenAI-compatible API."""
 
 import asyncio
-import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -25,11 +24,11 @@ from ..debate.errors import MootError, Stopped
 from ..debate.models import Cast
 from ..debate.replies import Json
 from ..debate.transcripts import Transcript, Turn
-from ..inference.debater import pose
+from ..inference.debater import latest_ruling, pose
 from ..inference.runner import Runner
 from ..workspace.progress import say
 from .chat import ChatReply, ChatRequest, Question, event
-from .guards import check_caller, is_loopback, read_body
+from .guards import check_caller, is_loopback, listen, read_body
 
 
 class Desk:
@@ -37,6 +36,7 @@ class Desk:
 
     def __init__(self, runner: Runner, cast: Cast, capacity: int) -> None:
         self._runner, self._cast, self._capacity = runner, cast, capacity
+        self.project = runner.project
         self.open: set[asyncio.Task[Transcript]] = set()
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -55,7 +55,7 @@ class Desk:
             self._ended.labels("refused").inc()
             raise HTTPException(429, f"{self._capacity} debates are waiting; try again soon", {"Retry-After": "1"})
         try:
-            case = pose(self._runner.project, asked.question, asked.choices, asked.context)
+            case = pose(self.project, asked.question, asked.choices, asked.context)
             self._runner.screen(self._cast, [case])
         except MootError as error:
             raise HTTPException(400, str(error)) from None
@@ -127,6 +127,12 @@ def make_app(desk: Desk, key: str | None) -> FastAPI:
     async def models() -> Json:
         return {"object": "list", "data": [{"id": "moot", "object": "model", "created": 0, "owned_by": "moot"}]}
 
+    @app.get("/rulings/{case_id}", dependencies=guarded)
+    async def ruling(case_id: str) -> Json:
+        if not (found := latest_ruling(desk.project, case_id)):
+            raise HTTPException(404, "no person has ruled on this case yet")
+        return found.model_dump(include={"case_id", "curator", "at"}) | found.value
+
     @app.post("/debates", dependencies=guarded)
     async def debates(request: Request) -> Response:
         transcript = await _finished(desk.start(request, await read_body(request, Question)), answered=False)
@@ -165,13 +171,7 @@ async def serve(runner: Runner, cast_name: str | None, host: str, port: int, key
             f"--host {host} is open to other machines, so it needs a key; set MOOT_API_KEY to a long secret"
         )
     cast = runner.cast(cast_name)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except OSError as error:
-        raise MootError(f"cannot listen on {host}:{port} ({error.strerror}); choose another --port or --host") from None
-    with listener:
+    with listen(host, port) as listener:
         await runner.warm_up(cast)
         # Longer than clients keep an idle connection, so that none is closed as it is used again.
         config = uvicorn.Config(make_app(Desk(runner, cast, capacity), key), log_level="warning", timeout_keep_alive=75)

@@ -40,7 +40,9 @@ def dataset_path(root: Path, role: str, part: str) -> Path:
 def export_recipe(project: Project) -> str:
     """Changes with anything that could change an export."""
     settings = project.config.model_dump(include={"curation", "privacy"})
-    return digest(project.store.teaching_version(), project.protocol.prompt_version, settings)
+    return digest(
+        project.store.teaching_version(), project.protocol.prompt_version, settings, sorted(project.masking().chosen)
+    )
 
 
 def read_card(project: Project) -> Card | None:

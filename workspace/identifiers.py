@@ -6,6 +6,7 @@ from typing import Any
 
 from ..debate.cases import Case
 from ..debate.errors import MootError
+from ..debate.records import digest
 from .settings import Privacy
 
 _LABELLED = r"[\s:：#=]{0,4}(?:is |是|为)?"
@@ -29,6 +30,12 @@ _PATTERN = re.compile(
 _MAY_HOLD_ONE = re.compile(r"@|\d[ ().-]{0,2}\d[ ().-]{0,2}\d[ ().-]{0,2}\d[ ().-]{0,2}\d")
 
 
+class Masking(Privacy):
+    """The config's settings, and the hashes of the identifiers that curators chose to redact."""
+
+    chosen: frozenset[str] = frozenset()
+
+
 def find_identifiers(text: str, privacy: Privacy) -> Iterator[tuple[str, int, int]]:
     """The kind, start and end of each identifier that is not allowed."""
     if privacy.identifiers != "allow" and _MAY_HOLD_ONE.search(text):
@@ -40,15 +47,18 @@ def find_identifiers(text: str, privacy: Privacy) -> Iterator[tuple[str, int, in
 
 def redact(value: Any, privacy: Privacy) -> Any:
     """A text or JSON value with its identifiers masked, if the config asks for that."""
-    if privacy.identifiers != "redact":
+    chosen = privacy.chosen if isinstance(privacy, Masking) else ()
+    if privacy.identifiers != "redact" and not chosen:
         return value
     if isinstance(value, dict):
         return {key: redact(item, privacy) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [redact(item, privacy) for item in value]
     if isinstance(value, str):
-        for kind, start, end in reversed(list(find_identifiers(value, privacy))):
-            value = f"{value[:start]}[{kind.upper()}]{value[end:]}"
+        for kind, start, end in reversed(list(find_identifiers(value, Privacy() if chosen else privacy))):
+            text = value[start:end]
+            if digest(text) in chosen or (privacy.identifiers == "redact" and text not in privacy.allow):
+                value = f"{value[:start]}[{kind.upper()}]{value[end:]}"
     return value
 
 

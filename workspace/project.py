@@ -1,5 +1,6 @@
 """A project: one config, its protocol, and the workdir that holds everything made from it."""
 
+import copy
 import os
 import shlex
 from collections.abc import Iterable, Iterator
@@ -12,8 +13,9 @@ from filelock import FileLock, Timeout
 from ..debate.errors import MootError
 from ..debate.protocols import load_protocol
 from .config import load_config
+from .identifiers import Masking
 from .settings import Team
-from .store import Store
+from .store import REDACTED, Store
 
 DEFAULT_CONFIG = Path("moot.yaml")
 
@@ -75,6 +77,17 @@ class Project:
             self.workdir.mkdir(parents=True, mode=0o700, exist_ok=True)
             (self.workdir / ".gitignore").write_text("*\n")
         return Store(self.workdir / "moot.db")
+
+    def reopened(self) -> "Project":
+        """The same project on a connection of its own, for another thread."""
+        other = copy.copy(self)
+        other.store = Store(self.store.path)
+        return other
+
+    def masking(self) -> Masking:
+        """What to mask in anything that is exported."""
+        chosen = self.store.state(REDACTED) if self.has_store else None
+        return Masking(**dict(self.config.privacy), chosen=frozenset(chosen or ()))
 
     @contextmanager
     def lock(self, stage: str) -> Iterator[None]:

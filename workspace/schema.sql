@@ -55,5 +55,13 @@ CREATE TABLE decisions (
 );
 CREATE INDEX decisions_by_case ON decisions (case_id);
 
+-- What else people and running debates record about a case. Rows are only added, and the latest stands.
+CREATE TABLE notes (
+    kind TEXT NOT NULL,
+    case_id TEXT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX notes_by_case ON notes (kind, case_id);
+
 -- Small state with no case text in it, such as a batch that is still at the provider.
 CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT NOT NULL);

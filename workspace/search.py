@@ -1,5 +1,6 @@
 """Keyword search by BM25, in English and Chinese."""
 
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
@@ -12,13 +13,28 @@ COMMON_TEXTS = 2000
 
 
 class KeywordIndex:
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, texts: Iterable[str] = ()) -> None:
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         self._db.execute("CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize='porter unicode61')")
         self._counts = Counter[str]()
-        for number, words in enumerate(map(_words, texts)):
-            self._db.execute("INSERT INTO texts (rowid, words) VALUES (?, ?)", (number, " ".join(words)))
-            self._counts.update(set(words))
+        self._size = 0
+        for text in texts:
+            self.add(text)
+
+    def add(self, text: str) -> int:
+        """Returns the text's number."""
+        words, self._size = _words(text), self._size + 1
+        self._db.execute("INSERT INTO texts (rowid, words) VALUES (?, ?)", (self._size - 1, " ".join(words)))
+        self._counts.update(set(words))
+        return self._size - 1
+
+    def containing(self, text: str) -> list[int]:
+        """The numbers of the texts that hold every word. Chinese characters typed together must stand together."""
+        phrases = [" ".join(_words(part)) for part in text.split()[:MOST_QUERY_WORDS]]
+        if not (query := " ".join(f'"{phrase}"' for phrase in phrases if phrase)):
+            return []
+        found = self._db.execute("SELECT json_group_array(rowid) FROM texts WHERE texts MATCH ?", (query,))
+        return json.loads(found.fetchone()[0])
 
     def search(self, text: str, count: int) -> list[int]:
         """The numbers of the best matches, the best first."""

@@ -7,16 +7,17 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ..debate.cases import Case, Split
 from ..debate.errors import MootError
 from ..debate.models import Completion, Usage
 from ..debate.records import digest
-from ..debate.transcripts import Decision, Transcript
+from ..debate.transcripts import Decision, Note, Transcript
 
 FORMAT = 1
 OPEN_BATCHES = "open_batches"
+REDACTED = "redacted"
 
 _TEACHING = """
     FROM cases JOIN current ON current."cast" = 'teacher' AND current.case_id = cases.id
@@ -60,10 +61,19 @@ class Store:
             with self._db:
                 yield
 
+    def sync_each_commit(self) -> None:
+        """Makes a commit outlive a power cut too, at a cost that only people's pace can bear."""
+        self._db.execute("PRAGMA synchronous=FULL")
+
     def close(self) -> None:
         self._db.close()
 
     def put_cases(self, cases: Iterable[Case]) -> None:
+        """A case with no reference answer takes the one that an expert gave for the same text."""
+        given = {(note.case_id, note.fingerprint): note.value["answer"] for note in self.notes("reference")}
+        cases = (
+            c.model_copy(update={"answer": c.answer or given.get((c.id, c.fingerprint))}) if given else c for c in cases
+        )
         rows = ((c.id, c.split, c.group, c.fingerprint, c.likeness, c.model_dump_json()) for c in cases)
         with self.transaction():
             self._db.executemany(
@@ -140,6 +150,17 @@ class Store:
         )
         return (Transcript.model_validate_json(body) for (body,) in rows)
 
+    def transcript(self, name: str) -> Transcript | None:
+        row = self._db.execute("SELECT body FROM transcripts WHERE id = ?", (name,)).fetchone()
+        return Transcript.model_validate_json(row[0]) if row else None
+
+    def scored(self, cast: str, case: Case) -> Transcript | None:
+        """A cast's debate on a case in the latest evaluation."""
+        query = """SELECT transcript_id FROM current WHERE "cast" = ? AND case_id = ? AND source = 'eval'
+                   AND fingerprint = ?"""
+        row = self._db.execute(query, (cast, case.id, case.fingerprint)).fetchone()
+        return self.transcript(row[0]) if row else None
+
     def taught(self, split: Split | None = None, case_id: str | None = None) -> Iterator[tuple[Case, str, Transcript]]:
         """Each case with the source and text of its teacher transcripts, a generated one before imported ones."""
         where = "cases.id = ?2" if case_id else "?2 IS NULL"
@@ -186,10 +207,28 @@ class Store:
             rows = [(decision.turn_id, decision.case_id, decision.model_dump_json()) for decision in decisions]
             self._db.executemany("INSERT INTO decisions VALUES (?, ?, ?)", rows)
 
-    def decisions(self, case_id: str) -> dict[str, Decision]:
-        """The latest decision on each of a case's turns."""
-        rows = self._db.execute("SELECT turn_id, body FROM decisions WHERE case_id = ? ORDER BY rowid", (case_id,))
-        return {turn_id: Decision.model_validate_json(body) for turn_id, body in rows}
+    def decisions(self, case_id: str | None = None) -> list[Decision]:
+        """Every decision on a case's turns, or on any case's, the oldest first."""
+        where = "case_id = ?1" if case_id else "?1 IS NULL"
+        rows = self._db.execute(f"SELECT body FROM decisions WHERE {where} ORDER BY rowid", (case_id,))
+        return [Decision.model_validate_json(body) for (body,) in rows]
+
+    def added(self, table: Literal["transcripts", "decisions"], after: int, count: int) -> list[tuple[int, str]]:
+        """The number and the case of a table's rows past `after`."""
+        query = f"SELECT rowid, case_id FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        return self._db.execute(query, (after, count)).fetchall()
+
+    def count(self, table: Literal["transcripts", "forgotten", "notes"]) -> int:
+        return self._db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+    def put_note(self, note: Note) -> None:
+        with self._lock:
+            self._db.execute("INSERT INTO notes VALUES (?, ?, ?)", (note.kind, note.case_id, note.model_dump_json()))
+
+    def notes(self, kind: str, case_id: str | None = None) -> list[Note]:
+        where = "case_id = ?2" if case_id else "?2 IS NULL"
+        rows = self._db.execute(f"SELECT body FROM notes WHERE kind = ?1 AND {where} ORDER BY rowid", (kind, case_id))
+        return [Note.model_validate_json(body) for (body,) in rows]
 
     def state(self, key: str) -> Any:
         row = self._db.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
@@ -203,7 +242,7 @@ class Store:
         """Erases a case and keeps it from being read in again. Returns whether the store knew it."""
         with self.transaction():
             erased = self._db.execute("DELETE FROM cases WHERE id = ?", (case_id,)).rowcount
-            for table in ("transcripts", "current", "decisions"):
+            for table in ("transcripts", "current", "decisions", "notes"):
                 erased += self._db.execute(f"DELETE FROM {table} WHERE case_id = ?", (case_id,)).rowcount
             # The figures stay, so that spending and the budget remain true.
             erased += self._db.execute(

@@ -1,0 +1,32 @@
+"""The dataset rows that a curated transcript gives."""
+
+from ..debate.lessons import Lesson, own_lessons
+from ..debate.replies import Json, write_reply
+from ..workspace.identifiers import Masking, redact
+from ..workspace.project import Project
+from .curation import Review
+
+
+def lessons(project: Project, review: Review) -> list[Lesson]:
+    if not all(turn.checks[0].passed for turn in review.turns):
+        return []
+    if review.transcript.solo:
+        return own_lessons(review.turns)
+    protocol, case = project.protocol, review.case
+    attempts = project.store.attempts(case) if case.split == "train" else ()
+    corrections = (lesson for t in attempts for lesson in protocol.corrections(t.turns, review.turns, case))
+    return [*protocol.lessons(review.turns), *corrections]
+
+
+def lesson_row(project: Project, review: Review, lesson: Lesson, masking: Masking) -> Json:
+    return {
+        "prompt": redact(project.protocol.messages(lesson.role, review.case, lesson.inputs, brief=True), masking),
+        "completion": reply_messages(lesson.target, masking),
+        "case_id": review.case.id,
+        "accepted": lesson.source.accepted,
+        "derived": lesson.derived,
+    }
+
+
+def reply_messages(reply: Json, masking: Masking) -> list[Json]:
+    return [{"role": "assistant", "content": write_reply(redact(reply, masking))}]
