@@ -8,4 +8,11 @@ ruff check .
 ruff format --check .
 pyright
 lint-imports
-pytest "$@"
+if ! command -v chromium >/dev/null; then
+    if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+        apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends chromium >/dev/null
+    else
+        echo "There is no chromium on the PATH, so the browser tests are skipped." >&2
+    fi
+fi
+pytest --numprocesses 2 "$@"

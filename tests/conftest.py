@@ -15,6 +15,8 @@ from moot.workspace.project import Project
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+# The tests run in parallel, and tiny models gain nothing from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
 for name in [name for name in os.environ if name.startswith(("OPENAI_", "AZURE_OPENAI_", "MOOT_"))]:
     del os.environ[name]
 
@@ -109,3 +111,15 @@ def trained(trained_once, tmp_path):
     """A private copy of a project with tiny, really trained students."""
     shutil.copytree(trained_once, tmp_path, dirs_exist_ok=True)
     return Project(tmp_path / "moot.yaml")
+
+
+@pytest.fixture
+def unsure(moot, trained):
+    """Evaluated students whose calibration trusts no answer."""
+    moot("eval", "--no-base")
+    path = trained.students / "v1" / "calibration.json"
+    calibration = json.loads(path.read_text())
+    for fit in calibration["fits"].values():
+        fit["steps"] = [[0, 10, 10]]
+    path.write_text(json.dumps(calibration))
+    return trained

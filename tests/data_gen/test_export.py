@@ -35,7 +35,7 @@ def test_nothing_is_exported_before_approval_by_default(moot, taught):
     moot("generate")
     result = moot("export")
     assert (result.code, "moot curate" in result.err, project.datasets.exists()) == (2, True, False)
-    moot("curate", typed="a\nq\n")
+    moot("curate", "--terminal", typed="a\nq\n")
     assert moot("export").code == 0
     assert [row["accepted"] for row in rows(project, "solver")] == ["approved"]
 
@@ -68,7 +68,7 @@ def test_no_dev_or_test_case_nor_a_near_copy_reaches_a_training_file(moot, taugh
 
 def test_an_overturned_turn_is_never_a_target_and_the_correction_teaches_every_role(moot, imported):
     project = imported(FIXED)
-    moot("curate", typed="a\n")
+    moot("curate", "--terminal", typed="a\n")
     card = moot("export", "--json").json
     assert targets(project, "solver") == [solution("Heparin", "Heparin acts at once.")]
     assert targets(project, "solver", "preference", "rejected") == [solution()]
@@ -80,7 +80,7 @@ def test_an_overturned_turn_is_never_a_target_and_the_correction_teaches_every_r
 
 def test_a_review_that_the_arbiter_overruled_is_no_target(moot, imported):
     project = imported(logged(CASE, solution("Heparin"), review(), ruling("keep")))
-    moot("curate", typed="a\n")
+    moot("curate", "--terminal", typed="a\n")
     moot("export")
     assert (targets(project, "solver"), targets(project, "reviewer")) == ([solution("Heparin")], [])
 
@@ -88,7 +88,7 @@ def test_a_review_that_the_arbiter_overruled_is_no_target(moot, imported):
 def test_an_edit_changes_every_target_drawn_from_the_turn_and_no_history(moot, imported):
     project = imported(FIXED)
     before = moot("transcripts", "--json").out
-    moot("curate", typed="e2\nIt is the wrong class.\n\n\ne3\nOnly heparin is fast.\n\n\n\na\n")
+    moot("curate", "--terminal", typed="e2\nIt is the wrong class.\n\n\ne3\nOnly heparin is fast.\n\n\n\na\n")
     moot("export")
     assert targets(project, "solver") == [solution("Heparin", "Only heparin is fast.")]
     assert targets(project, "reviewer")[0]["critique"] == "It is the wrong class."
@@ -100,22 +100,22 @@ def test_an_edit_changes_every_target_drawn_from_the_turn_and_no_history(moot, i
 
 def test_an_invalid_edit_is_refused_and_the_latest_decision_wins(moot, imported):
     project = imported(FIXED)
-    assert "was not saved" in moot("curate", typed="e3\n\nperhaps\n\n\na\n").out
+    assert "was not saved" in moot("curate", "--terminal", typed="e3\n\nperhaps\n\n\na\n").out
     assert moot("export").code == 0
-    moot("curate", "--case", "c", typed="r3\nunsafe\na1\nq\n")
+    moot("curate", "--terminal", "--case", "c", typed="r3\nunsafe\na1\nq\n")
     moot("export")
     assert (targets(project, "solver"), targets(project, "arbiter"), targets(project, "reviewer")) == (
         [],
         [],
         [review()],
     )
-    moot("curate", "--case", "c", typed="r\n\n")
+    moot("curate", "--terminal", "--case", "c", typed="r\n\n")
     assert (moot("export").code, project.datasets.exists()) == (2, False)
 
 
 def test_a_regenerated_turn_needs_a_new_approval(moot, imported):
     imported(FIXED)
-    moot("curate", typed="a\n")
+    moot("curate", "--terminal", typed="a\n")
     project = imported(logged(CASE, solution(), review(), ruling(reasoning="Other words.")))
     assert [turn.accepted for turn in next(reviews(project, "train")).turns] == ["approved", "approved", None]
 

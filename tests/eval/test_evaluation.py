@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from helpers import read_lines, write_lines
+from helpers import read_lines, sums, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +16,7 @@ from moot.inference.local.engine import Engine
 def test_every_system_is_scored_on_the_same_cases(moot, trained):
     result = moot("eval", "--json").json
     systems, cases = result["systems"], {case.id: case for case in trained.store.cases("test")}
-    assert list(systems) == ["teacher", "teacher_solo", "student", "solver", "vote", "base"]
+    assert list(systems) == ["teacher", "teacher_solo", "student", "solver", "vote", "cascade", "base"]
     assert {system["n"] for system in systems.values()} == {6}
     for name in ("teacher", "student", "base", "vote"):
         answers = [t for t in moot("transcripts", "--json", "--cast", name).lines if t["case_id"] in cases]
@@ -24,6 +24,25 @@ def test_every_system_is_scored_on_the_same_cases(moot, trained):
     assert result["retention"] == pytest.approx(systems["student"]["accuracy"] / systems["teacher"]["accuracy"])
     assert (systems["teacher"]["agreement"], systems["teacher"]["cost_per_case"]) == (1, None)
     assert moot("eval", "--json", "--split", "dev", "--no-base").json["systems"]["student"]["n"] == 4
+
+
+def test_looks_at_test_are_counted_and_a_floor_sets_the_exit_status(moot, trained):
+    codes = [moot("eval", "--no-base", "--fail-under", floor).code for floor in ("0", "teacher_solo=100%", "85")]
+    assert codes == [0, 1, 2]
+    assert moot("eval", "--no-base", "--split", "dev", "--json").json["test_looks"] == 2
+
+
+def test_versions_topics_role_swaps_and_the_break_even_with_a_live_teacher(moot, taught, stub, bases):
+    project = taught(16, student={"base": str(bases["llama"])}, engine={"max_tokens": 8}, curation={"accept": "checks"})
+    write_lines(project.root / "cases.jsonl", [case | {"topic": "sums"} for case in sums(16)])
+    for command in ("generate", "export", "train --set training.epochs=0.2", "train --set training.epochs=0.1"):
+        moot(*command.split())
+    result = moot("eval", "--json", "--no-base", "--against", "v1", "--swap-roles", "--set", "student.pool=false").json
+    systems = result["systems"]
+    assert ("student@v1" in result["student_minus"], systems["student,arbiter=teacher"]["failed"]) == (True, 0)
+    assert result["topics"]["sums"]["teacher"] == {"count": 2, "of": 2}
+    spent = moot("status", "--json").json["cost"]
+    assert result["break_even_questions"] == pytest.approx(spent / systems["teacher"]["cost_per_case"], abs=1)
 
 
 def with_test_cases(trained, moot, **fields):
@@ -60,7 +79,9 @@ def test_the_report_loads_nothing_and_case_text_stays_text(moot, trained):
     with_test_cases(trained, moot, question="<script>alert(1)</script>?")
     page = Path(moot("eval", "--json").json["report"]).read_text()
     assert ("<script" in page, "&lt;script&gt;" in page) == (False, True)
-    assert [source[:19] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:image/svg+xml;"] * 2
+    assert [source[:19] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == [
+        "data:image/svg+xml;"
+    ] * page.count("<img")
     assert page.count("<h3>teacher") == page.count("<h3>student") == 6
 
 

@@ -34,7 +34,7 @@ def test_a_package_holds_no_case_and_its_checksums_hold(moot, trained, tmp_path,
 
 def test_a_folder_gives_the_same_debate_with_the_project_and_its_base_gone(moot, trained, tmp_path, monkeypatch):
     wanted = moot("ask", *QUESTION).json
-    moot("package", "out")
+    moot("package", "out", "--with-precedents")
     shutil.rmtree(trained.workdir)
     before, base = sorted((tmp_path / "out").rglob("*")), trained.config.student.base
     os.rename(base, f"{base}.gone")  # noqa: PTH104
@@ -81,9 +81,8 @@ def test_the_vllm_cast_asks_for_the_adapters_that_the_command_serves(moot, train
     ]
     assert all((tmp_path / "out" / path / "adapter_config.json").exists() for path in modules.values())
     stub.script = lambda body: json.dumps(good_reply(body))
-    assert (
-        moot("ask", *QUESTION, "-c", "out/moot.yaml", "--set", f"casts.vllm.base_url={stub.url}").json["answer"] == "4"
-    )
+    served = ("-c", "out/moot.yaml", "--set", f"casts.vllm.base_url={stub.url}", "--set", "student.pool=false")
+    assert moot("ask", *QUESTION, *served).json["answer"] == "4"
     assert [body["model"] for body in stub.requests] == list(modules)
     first, base = stub.requests[0], trained.config.student.base
     assert (first["messages"][0]["content"], first["response_format"]["type"]) == ("You are the solver.", "json_schema")

@@ -15,7 +15,7 @@ def test_a_tiny_real_model_passes_through_every_stage(moot, taught, stub, bases)
     assert next_command() == "moot generate"
     paused = moot("run")
     assert (paused.code, "moot curate" in paused.err, next_command()) == (1, True, "moot curate")
-    moot("curate", typed="a\n" * 9)
+    moot("curate", "--terminal", typed="a\n" * 9)
     assert next_command() == "moot export"
     result = moot("run", "--json")
     assert (result.code, result.json["systems"]["student"]["n"], next_command()) == (0, 1, "moot ask")
@@ -50,8 +50,8 @@ def test_the_demo_says_what_it_is_and_leaves_an_ordinary_project(moot, bases, tm
     assert all(
         words in result.out for words in ("a recording", "invented", "templates", "No person reviewed", "Report: ")
     )
-    for command in ("cases", "generate", "transcripts", "curate", "export", "status", "run", "package"):
-        assert moot(command, "-c", "here/moot.yaml").code == 0, command
+    for command in ("cases", "generate", "transcripts", "curate --terminal", "export", "status", "run", "package"):
+        assert moot(*command.split(), "-c", "here/moot.yaml").code == 0, command
 
 
 def test_the_demo_leaves_another_project_alone(moot, taught):
@@ -70,7 +70,7 @@ def test_every_recipe_is_a_valid_commented_config_and_never_overwrites(moot, tmp
 def test_forget_erases_a_case_everywhere_and_names_its_students(moot, trained):
     case = trained.store.case("label-001")
     moot("ask", "--cases", "debates.jsonl", "--limit", 2)
-    moot("curate", "--case", case.id, typed=f"r\n{case.question}\n")
+    moot("curate", "--terminal", "--case", case.id, typed=f"r\n{case.question}\n")
     result = moot("forget", case.id, "--json")
     assert result.json["students"] == ["v1/solver", "v1/reviewer", "v1/arbiter"]
     for text in (case.question, case.context, "The label links Ulmorin plus aspirin"):

@@ -1,7 +1,9 @@
 import json
+import socket
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -18,13 +20,15 @@ from moot.inference.local.engine import Engine
 from moot.pipeline.random_models import SHAPES
 from moot.pipeline.samples import sample_project
 from moot.training import watch
+from moot.training.drills import Drills
 from moot.training.plan import make_plan
 from moot.training.rows import Row, read_rows
 from moot.training.sft import PackedTrainer
 from moot.workspace.settings import Training
 from moot.workspace.versions import read_adapter
 
-ALONE = ("--set", "student.shape=single", "--set", "training.precision=float32")
+ALONE = [f"--set={s}" for s in ("student.shape=single", "training.precision=float32", "training.opinions=false")]
+ALONE += ["--set=training.epochs=2"]
 
 
 def weights(folder):
@@ -48,6 +52,17 @@ def test_each_family_trains_on_exactly_the_prompt_that_it_is_later_asked(moot, b
             [line["prompt"][1], *line["completion"]], chat_template=chat.template, tokenize=False
         )
         assert chat.tokenizer.decode(row.tokens).split("Question:")[1] == whole.rstrip().split("Question:")[1]
+
+
+def test_an_opinion_is_trained_on_exactly_the_prompt_that_it_is_later_asked(trained, monkeypatch):
+    chat, asked, original = Chat(Path(trained.config.student.base)), [], Engine.writer
+    monkeypatch.setattr(Engine, "writer", lambda *a: asked.append(a[1]) or original(*a))
+    with Debater(trained) as debater:
+        debater.ask_many(trained.store.cases("train"))
+    rows = [row for row in Drills(trained).rows(list(trained.protocol.roles), chat, None) if row.rivals]
+    learned = [(r.tokens[: r.prompt_length], sorted([r.tokens[r.prompt_length :], *r.rivals])) for r in rows]
+    rated = [(chat.prompt(call.messages), sorted(map(chat.rated, call.rated))) for call in asked if call.rated]
+    assert (len(learned), sorted(learned)) == (3 * 16, sorted(rated))
 
 
 def test_a_control_token_in_a_case_stays_text(bases):
@@ -99,7 +114,7 @@ def test_an_identifier_or_a_stale_export_stops_training(moot, trained):
     path = trained.datasets / "solver" / "train.jsonl"
     path.write_text(path.read_text().replace("42-year-old", "jo@example.org"))
     assert "nothing was trained" in moot("train").err
-    moot("curate", typed="r\n\nq\n")
+    moot("curate", "--terminal", typed="r\n\nq\n")
     assert "moot export" in moot("train").err
 
 
@@ -152,6 +167,7 @@ def test_training_goes_on_after_each_evaluation_and_then_by_dpo(moot, trained, f
         f"training.four_bit={four_bit}",
         "training.dpo=true",
         "training.checkpointing=true",
+        "training.opinions=false",
     ]
     assert moot("train", *(f"--set={setting}" for setting in settings)).code == 0
     losses = read_adapter(trained.students / "v2" / "solver").losses
@@ -184,19 +200,32 @@ def test_the_plan_gives_up_speed_only_as_memory_runs_short(tmp_path, monkeypatch
 
 @pytest.mark.parametrize("how", [[], ["--use_fsdp", "--fsdp_version=2"]], ids=["ddp", "fsdp"])
 def test_two_processes_train_the_same_weights_as_one(moot, trained, how):
-    settings = [*ALONE, "--set", "training.pack_tokens=260", "--set", "training.epochs=1"]
+    settings = [
+        *ALONE,
+        "--set",
+        "training.pack_tokens=260",
+        "--set",
+        "training.epochs=1",
+        "--set=training.opinions=true",
+    ]
     moot("train", *settings, "--name", "one")
     (trained.students / "one" / "students.json").unlink()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
     launch = [
         sys.executable,
         "-m",
         "accelerate.commands.launch",
         "--num_processes=2",
-        "--main_process_port=0",
+        f"--main_process_port={port}",
         *(how or ["--multi_gpu"]),
     ]
     done = subprocess.run(
-        [*launch, "-m", "moot.cli", "train", *settings, "--name", "two"], capture_output=True, text=True
+        [*launch, "-m", "moot.cli", "train", *settings, "--name", "two"],
+        capture_output=True,
+        text=True,
+        start_new_session=True,
+        timeout=200,
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert "2 processes" in done.stderr

@@ -249,3 +249,14 @@ def test_any_text_survives_a_table(tmp_path_factory, questions, separator):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(delimited([["id", "question"], *enumerate(questions)], separator).encode())
     assert [case.question for case in read(path).cases] == questions
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("q.txt", "Cafe\u0301\xa0dose?\0\n"), ("q.csv", "```csv\nquestion\nCafé dose?\n```\n"),
+     ("q.jsonl", '// mine\n```json\n{"question": "Café dose?"}\n```\n')],
+)  # fmt: skip
+def test_pasted_text_gives_the_same_case_as_clean_text(moot, tmp_path, name, text):
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    result = moot("cases", name, "--json")
+    assert (result.code, result.json["question"]) == (0, "Café dose?")

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from curating import import_debates, running_app, some_debates
+from helpers import read_lines
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM = shutil.which("chromium")
+HOSTILE = "</script><img src=x onerror=alert(1)>{{ 7 * 7 }} 中文?"
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+
+
+@pytest.fixture
+def visit():
+    """Opens a page, and gathers its script errors, dialogs and requests to other addresses."""
+    with sync_playwright() as playwright:
+        browser, faults = playwright.chromium.launch(executable_path=CHROMIUM), []
+
+        def open_page(link):
+            page = browser.new_page()
+            page.on("pageerror", faults.append)
+            page.on("dialog", faults.append)
+            page.on("request", lambda request: request.url.startswith(link) or faults.append(request.url))
+            page.goto(link)
+            return page
+
+        yield open_page
+        browser.close()
+    assert faults == []
+
+
+def test_the_keyboard_alone_reviews_edits_undoes_and_exports(moot, configure, visit):
+    project = configure()
+    debates = some_debates(1, 1, question=HOSTILE) + some_debates(1, 2)
+    import_debates(moot, project, debates)
+    with running_app() as (_, link):
+        page = visit(link)
+        press, said = page.keyboard.press, page.get_by_role("status")
+        expect(page.locator(".question")).to_have_text(HOSTILE)
+        expect(page.locator("ins").last).to_have_text("Heparin")
+        press("r")
+        page.keyboard.type("are sure?\n")
+        expect(said).to_contain_text("Rejected the debate of c1")
+        press("u")
+        expect(said).to_contain_text("Undone")
+        expect(page.locator(".badge.waiting")).to_have_count(3)
+        for key in ("3", "e", "Control+a", "Delete", "Control+Enter"):
+            press(key)
+        expect(page.locator("#editing [role=alert]")).to_contain_text("must not be blank")
+        page.keyboard.type("Heparin is quickest.")
+        press("Control+Enter")
+        expect(page.locator(".badge.edited")).to_have_count(1)
+        expect(said).to_contain_text("Edited the arbiter")
+        press("a")
+        expect(said).to_contain_text("Approved the debate of c1")
+        press("s")
+        expect(page.get_by_role("heading", level=1)).to_contain_text("end of this queue")
+        page.get_by_role("link", name="Overview", exact=True).press("Enter")
+        page.wait_for_load_state()
+        page.get_by_role("button", name="Export").press("Enter")
+        expect(said).to_contain_text("Exported training rows: 1 solver", timeout=60_000)
+    (row,) = read_lines(project.datasets / "solver" / "train.jsonl")
+    assert json.loads(row["completion"][0]["content"]) == {"reasoning": "Heparin is quickest.", "answer": "Heparin"}
+    assert row["accepted"] == "edited"
+
+
+def test_the_full_form_is_edited_with_no_json(moot, taught, visit):
+    project = taught(10, debate={"wording": "medical"})
+    moot("generate")
+    with running_app() as (_, link):
+        page = visit(link)
+        for key in "2e":
+            page.keyboard.press(key)
+        page.get_by_role("button", name="Add to findings").click()
+        page.get_by_label("kind").nth(1).select_option("safety")
+        page.get_by_label("problem").last.fill("No check.")
+        page.get_by_label("correction").last.fill("Check it.")
+        page.get_by_role("button", name="Remove this item").first.click()
+        page.get_by_label("logic").last.focus()
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_role("status")).to_contain_text("Edited the reviewer")
+    (decision,) = project.store.decisions()
+    assert decision.reply["findings"] == [{"kind": "safety", "problem": "No check.", "correction": "Check it."}]
+    assert decision.reply["scores"] == {"accuracy": 1, "logic": 4, "completeness": 4}
+
+
+def test_every_page_passes_the_accessibility_check_light_and_dark(moot, unsure, visit):
+    moot("ask", "Which dose?", "--choice", "5 mg", "--choice", "6 mg")
+    import_debates(moot, unsure, some_debates(1, split="dev", answer=None, context="Mail jo@example.org"))
+    with running_app() as (_, link):
+        page, axe = visit(link), Axe()
+        for name in (
+            "debates",
+            "audit",
+            "identifiers",
+            "escalations",
+            "references",
+            "grading",
+            "overview",
+            "review",
+            "",
+        ):
+            page.goto(link + name) if name else page.keyboard.press("e")
+            for scheme in ("light", "dark"):
+                page.emulate_media(color_scheme=scheme)
+                results = axe.run(page)
+                assert results.violations_count == 0, (name, scheme, results.generate_report())
