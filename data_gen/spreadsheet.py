@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..debate.errors import MootError
 from ..debate.lessons import Curated
@@ -20,7 +21,7 @@ from .curation import STATUSES, Review, case_reviews, decide
 MOST_ROWS = 1_000_000
 _BEFORE = {"case": 12, "question": 50, "reference": 16, "role": 10, "status": 10, "failed checks": 24}
 _AFTER = {"your decision": 14, "your reason": 24, "key": 10}
-_DECISIONS = dict.fromkeys(("approve", "approved", "a", "yes", "ok", "通过", "批准"), "approve")
+_DECISIONS: dict[str, Any] = dict.fromkeys(("approve", "approved", "a", "yes", "ok", "通过", "批准"), "approve")
 _DECISIONS |= dict.fromkeys(("reject", "rejected", "r", "no", "拒绝"), "reject")
 _DECISIONS |= {"edit": "edit", "edited": "edit", "修改": "edit", "": ""}
 
@@ -99,7 +100,7 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
         raise BadRow(f"'{nested[0]}' has parts, so it can be edited only in the app")
     if action == "edit" and not changes:
         raise BadRow("it says edit, and no cell of the reply was changed; change one, or write approve")
-    action = "edit" if changes and action != "reject" else action
+    action: Any = "edit" if changes and action != "reject" else action
     settled = turn.rejected if action == "reject" else turn.status in ("approved", "edited")
     same = action == "reject" or _cells(turn, masking) == _cells(
         Curated(turn.turn, exported.reply | changes, None), masking
@@ -110,8 +111,12 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
         raise BadRow(
             f"conflict: {own[-1].curator} decided on this turn at {own[-1].at}, after the export, and that stands"
         )
-    details = {"replies": [turn.reply | changes], "reason": row.get("yourreason", ""), "curator": curator}
-    decide(project, review.case, [turn], action, **details)  # pyright: ignore[reportArgumentType]
+    details: dict[str, Any] = {
+        "replies": [turn.reply | changes],
+        "reason": row.get("yourreason", ""),
+        "curator": curator,
+    }
+    decide(project, review.case, [turn], action, **details)
     return True
 
 

@@ -100,9 +100,10 @@ async def hold(protocol: Protocol, cast: Cast, case: Case, on_turn: Callable[[Tu
     except TurnFailed as error:
         outcome = Outcome(status="failed", error=str(error))
     threshold = cast.pooling.threshold if cast.pooling else None
-    unsure = threshold is not None and (outcome.confidence is None or outcome.confidence < threshold)
+    if threshold is not None and (outcome.confidence is None or outcome.confidence < threshold):
+        outcome = outcome.model_copy(update={"escalated": "person"})
     return Transcript(
-        **dict(outcome) | ({"escalated": "person"} if unsure else {}),
+        **dict(outcome),
         case_id=case.id,
         cast=cast.name,
         protocol=protocol.name,

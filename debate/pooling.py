@@ -79,7 +79,7 @@ def gather_evidence(stance: Stance, case: Case, turns: Sequence[Turn], opinions:
     if case.choices:
         return Evidence([*answers], signals)
     signals = {name: [*values, 0] for name, values in signals.items()}
-    return Evidence([*answers, None], signals | {OTHER: [*[0] * len(answers), 1]})
+    return Evidence([*answers, None], signals | {OTHER: [*[0.0] * len(answers), 1.0]})
 
 
 class Precedent(NamedTuple):

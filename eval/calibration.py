@@ -14,6 +14,7 @@ from ..debate.records import digest
 from ..debate.transcripts import Transcript
 from ..inference.escalation import (
     CALIBRATION,
+    EVEN_ODDS,
     Calibration,
     Fit,
     Step,
@@ -138,6 +139,6 @@ def _steps(weights: dict[str, float], marked: Sequence[Marked], split: int) -> l
     fitted, held_out = ([m.verdict(weights) for m in part] for part in (marked[:split], marked[split:]))
     levels = numpy.quantile([confidence for confidence, _ in fitted], numpy.linspace(0, 1, STEPS + 1)[:-1])
     # Rounded down, so that a case as sure as the one that set a threshold stays above it.
-    thresholds = sorted({0.0, *(numpy.floor(levels * 1e6) / 1e6).tolist()}, reverse=True)
+    thresholds = sorted({0.0, EVEN_ODDS, *(numpy.floor(levels * 1e6) / 1e6).tolist()}, reverse=True)
     kept = ([right for confidence, right in held_out if confidence >= threshold] for threshold in thresholds)
     return [Step(threshold, len(marks), marks.count(False)) for threshold, marks in zip(thresholds, kept, strict=True)]

@@ -8,6 +8,7 @@ from typing import Any
 from ..debate.answers import is_right
 from ..debate.cases import Split
 from ..debate.errors import MootError
+from ..debate.records import digest
 from ..debate.transcripts import Transcript
 from ..inference.escalation import Calibration, choose_threshold, line_up, opinion_roles
 from ..inference.runner import Runner
@@ -135,9 +136,15 @@ def _score(
         abstained=sum(transcript.abstained for transcript in transcripts),
         local_share=fmean(not t.escalated for t in transcripts) if name == "cascade" else None,
         tokens_per_case=total_tokens(transcripts) / count if counted else None,
-        seconds_per_case=sum(usage.seconds or 0 for usage in turns) / count if timed else None,
+        seconds_per_case=fmean(map(_seconds, transcripts)) if timed else None,
         cost_per_case=sum(costs) / count if costs else None,
     )
+
+
+def _seconds(transcript: Transcript) -> float:
+    """Samples of one role on the same inputs run side by side, so the slowest of them counts."""
+    turns = sorted(transcript.turns, key=lambda turn: turn.usage.seconds or 0)
+    return sum({digest(turn.role, turn.inputs): turn.usage.seconds or 0 for turn in turns}.values())
 
 
 def _confidence(

@@ -18,9 +18,9 @@ from .results import Interval
 from .statistics import wilson
 
 _NAMES = {"claim": "statement", "majoritylabel": "label"}
-_STATED = dict.fromkeys(("yes", "true", "1", "entailment"), "yes")
+_STATED: dict[str, str] = dict.fromkeys(("yes", "true", "1", "entailment"), "yes")
 _STATED |= dict.fromkeys(("no", "false", "0", "neutral", "contradiction"), "no")
-_BETTER = {label: label for label in ("first", "second", "tie")}
+_BETTER: dict[str, str] = {label: label for label in ("first", "second", "tie")}
 
 
 @dataclass

@@ -55,17 +55,20 @@ def loss_plot(adapters: dict[str, Adapter]) -> str:
 @rc_context(_STYLE)  # pyright: ignore[reportArgumentType]
 def confidence_plot(confidence: Confidence, cascade: Score | None) -> str:
     figure = Figure(figsize=(8, 3), layout="constrained")
-    axes = figure.add_subplot(1, 2, 1, xlabel="the students' confidence", ylabel="their accuracy")
+    axes = figure.add_subplot(
+        1, 2, 1, xlabel="the students' confidence", ylabel="their accuracy", xlim=(0, 1.03), ylim=(0, 1.03)
+    )
     axes.axline((1, 1), slope=1, color=_OTHERS, linestyle="--")
     axes.plot([b.confidence for b in confidence.bins], [b.accuracy for b in confidence.bins], "o-", color=_OURS)
     if confidence.curve:
         axes = figure.add_subplot(1, 2, 2, xlabel="cases answered locally", ylabel="the cascade's accuracy")
         axes.plot(*zip(*confidence.curve, strict=True), color=_OURS)  # pyright: ignore[reportArgumentType]
+        axes.set_ylim(min(0.9, *(accuracy for _, accuracy in confidence.curve)) - 0.02, 1.005)
         if cascade:
             axes.plot(cascade.local_share or 0, cascade.accuracy or 0, "o", color="#b4450e", label="the threshold")
             axes.legend(frameon=False, loc="lower left")
     for axes in figure.axes:
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return _svg(figure)
 

@@ -15,6 +15,7 @@ CALIBRATION = "calibration.json"
 CERTAINTY = 0.9
 LEAST_SHARE = 0.3
 """Testing starts from the threshold that keeps this share of the cases, since fewer could prove nothing."""
+EVEN_ODDS = 0.5
 NEVER = 1.01
 
 
@@ -55,10 +56,9 @@ class Threshold(Record):
     def summary(self) -> str:
         if self.confidence > 1:
             return f"No confidence level keeps errors under {self.error_rate:.0%} on dev, so every case is escalated."
-        under = f"Answers with a confidence under {self.confidence:.1%} are" if self.confidence else "No answer need be"
         said = (
-            f"{under} escalated. Of {self.held_out:,} held-out dev cases, {self.kept:,} stay local, "
-            f"with {self.errors:,} errors. "
+            f"Answers with a confidence under {self.confidence:.1%} are escalated. Of {self.held_out:,} held-out dev "
+            f"cases, {self.kept:,} stay local, with {self.errors:,} errors. "
             f"An error rate under {self.error_rate:.0%} is "
         )
         if self.certified:
@@ -75,6 +75,8 @@ def is_proved(errors: float, cases: int, rate: float) -> bool:
 def choose_threshold(steps: list[Step], rate: float) -> Threshold:
     """Thresholds are tested in a fixed order until one fails, which needs no correction for their number."""
     total = steps[-1].kept
+    # An answer that is likelier wrong than right is handed on, however well the others make up for it.
+    steps = [step for step in steps if step.threshold >= min(EVEN_ODDS, 1 - rate)]
     tested = [step for step in steps if step.kept >= LEAST_SHARE * total and is_proved(0, step.kept, rate)]
     failed = next((n for n, step in enumerate(tested) if not is_proved(step.errors, step.kept, rate)), len(tested))
     estimates = [step for step in steps if step.kept and step.errors <= rate * step.kept]

@@ -63,7 +63,7 @@ class Runner:
         else:
             backends = list(self.team(player).backends(role))
             self.team(player).require_keys()
-        return Recorded(backends, player, self.project.store, self.ledger)
+        return Recorded(backends, "student" if kind == "solver" else kind, self.project.store, self.ledger)
 
     def _students(self, player: str) -> Version | None:
         kind, _, name = player.partition("@")

@@ -1,4 +1,4 @@
-"""moot beside its peers, in one run: `python scripts/benchmark.py generate|train|debate|scale|serve [--json]`."""
+"""moot beside its peers, in one run: `python scripts/benchmark.py NAME [--json]`."""
 
 import argparse
 import json
@@ -7,7 +7,7 @@ from importlib import import_module
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=["generate", "train", "debate", "scale", "serve"])
+    parser.add_argument("name", choices=["generate", "train", "debate", "scale", "serve", "curate"])
     parser.add_argument(
         "--json", action="store_true", help="print one object; `ratios` has the lowest over the settings"
     )

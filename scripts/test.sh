@@ -6,6 +6,8 @@ source scripts/venv.sh ".[dev]"
 export PATH="$PWD/.venv/bin:$PATH"
 ruff check .
 ruff format --check .
+mkdir -p .venv/typed/moot
+for package in */__init__.py; do ln -sfn "$PWD/${package%/*}" .venv/typed/moot/; done
 pyright
 lint-imports
 if ! command -v chromium >/dev/null; then

@@ -32,7 +32,7 @@ def with_adapter(model: Any, rank: int, start: Path | None) -> Any:
 
 def speed_up(model: Any, *, compiled: bool = False, prepacked: bool = False) -> None:
     if prepacked:
-        frozen = [module.base_layer for module in model.modules() if isinstance(module, LoraLayer)]
+        frozen: list[Any] = [module.base_layer for module in model.modules() if isinstance(module, LoraLayer)]
         for linear in (*frozen, model.get_output_embeddings()):
             linear.forward = partial(_Frozen.apply, product(linear.weight, linear.bias), product(linear.weight.T))
     for module in model.modules():

@@ -103,7 +103,7 @@ class PackedTrainer(SFTTrainer):
         self._scale.fill_(share)
         if self._graphs is not None:
             # A graph adds to the gradients at the addresses that it recorded.
-            torch._foreach_zero_(self._gradients)
+            torch._foreach_zero_(self._gradients)  # pyright: ignore[reportPrivateImportUsage]
             for value, gradient in zip(self._trained, self._gradients, strict=True):
                 value.grad = gradient
         total = torch.zeros_like(self._scale)

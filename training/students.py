@@ -16,6 +16,7 @@ from ..debate.errors import MootError
 from ..debate.records import digest
 from ..inference.bases import Shape, project_base
 from ..inference.chat import Chat
+from ..inference.hardware import best_device
 from ..workspace.files import file_hash, write_text
 from ..workspace.identifiers import screen
 from ..workspace.precedents import write_rulings
@@ -115,7 +116,7 @@ class _Training:
         read_rows(job.files("dev"), self.chat, self.limit)
         processes = self.state.num_processes
         shards = processes if uses_fsdp() else 1
-        plan = make_plan(self.shape, rows, job.options, self.state.device, processes, shards, warm=bool(job.start))
+        plan = make_plan(self.shape, rows, job.options, best_device(), processes, shards, warm=bool(job.start))
         opinions = sum(bool(row.rivals) for row in rows)
         say(f"Plan for {job.name}: {len(rows) - opinions:,} replies and {opinions:,} opinions; {plan}")
         return Fitting(job.name, self.project.config.student.base, self.base, self.chat, job.options, plan)
@@ -178,7 +179,7 @@ class _Training:
         for job in jobs:
             (draft / job.name).mkdir(parents=True)
             for file in (*ADAPTER_FILES, TRAINED_CASES):
-                shutil.copy(self.finished(job) / file, draft / job.name)  # pyright: ignore[reportOptionalOperand]
+                shutil.copy(self.finished(job) / file, draft / job.name)  # pyright: ignore[reportOperatorIssue]
         for template, text in project.protocol.prompts.sources.items():
             write_text(draft / "prompts" / template, text)
         opinions = self.drills.roles([role for job in jobs for role in job.roles])

@@ -12,10 +12,12 @@ from .store import Placement
 def assign_splits(cases: Sequence[Case], stored: Sequence[Placement], shares: Splits) -> list[Case]:
     """A split that the data gives is kept, then one that is stored. Near-copies and groups share the rest."""
     known = {place.id: place.split for place in stored}
-    places = [(case.id, case.split or known.get(case.id), case.group, case.likeness) for case in cases]
+    places: list[tuple[str, Split | None, str | None, str]] = [
+        (case.id, case.split or known.get(case.id), case.group, case.likeness) for case in cases
+    ]
     families = _families((likeness, group) for _, _, group, likeness in [*places, *stored])
     settled: dict[str, Split] = {}
-    for _, split, _, likeness in [*places, *stored]:
+    for _, split, _, likeness in (*places, *stored):
         if split:
             family = families[likeness]
             settled[family] = max(split, settled.get(family, split), key=SPLITS.index)
@@ -25,8 +27,8 @@ def assign_splits(cases: Sequence[Case], stored: Sequence[Placement], shares: Sp
     sizes = Counter(families[likeness] for *_, likeness in ours if families[likeness] not in settled)
     # Dealing in hash order fills each share exactly, even in a small file, and ignores the rows' order.
     for family in sorted(sizes, key=digest):
-        wanting = (s for s in ("test", "dev") if counts[s] + sizes[family] / 2 <= getattr(shares, s) * len(ours))
-        settled[family] = chosen = next(wanting, "train")
+        wanting = (s for s in SPLITS[:0:-1] if counts[s] + sizes[family] / 2 <= getattr(shares, s) * len(ours))
+        settled[family] = chosen = next(wanting, SPLITS[0])
         counts[chosen] += sizes[family]
     return [
         case if case.split else case.model_copy(update={"split": split or settled[families[likeness]]})

@@ -52,7 +52,9 @@ class LocalTeam:
                 if self._driver:
                     await self._driver
                 self.engine = None
-                self.engine = await asyncio.get_running_loop().run_in_executor(self._thread, self._make_engine)
+                engine = await asyncio.get_running_loop().run_in_executor(self._thread, self._make_engine)
+                self.engine = engine
+                return engine
         return self.engine
 
     async def warm_up(self, backends: list["LocalBackend"]) -> None:
@@ -116,7 +118,8 @@ class LocalBackend:
         config = team.project.config
         self.name, self.brief, self.concurrency = name, adapter is not None, config.engine.batch
         weights = read_adapter(adapter).weights_hash if adapter else None
-        self.identity = [config.student.base, weights, config.engine.model_dump(exclude={"batch", "memory_gb"})]
+        engine = config.engine.model_dump(exclude={"batch", "memory_gb"})
+        self.identity: object = [config.student.base, weights, engine]
         self._team, self._adapter = team, adapter
 
     async def attempt(self, call: Call) -> Completion:

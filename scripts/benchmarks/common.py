@@ -68,7 +68,9 @@ def serving(command: Sequence[object], port: int, **options: Any) -> Iterator[ps
 def timed(command: Sequence[object], **options: Any) -> tuple[float, float, str]:
     """A command's seconds, peak memory in MB, and output."""
     started = time.monotonic()
-    process = subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, text=True, **options)
+    process = subprocess.Popen(
+        [*map(str, command)], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, **options
+    )
     output = process.stdout.read() if process.stdout else ""
     _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -19,8 +19,9 @@ from moot.debate.transcripts import Transcript
 from moot.inference import Debater
 from moot.inference.bases import project_base
 from moot.inference.packages import package
+from moot.pipeline.demo import prepare_demo
+from moot.pipeline.run import learn
 from moot.pipeline.samples import sample_project
-from moot.pipeline.status import is_trained
 from moot.workspace.project import Project
 from moot.workspace.versions import current_version
 
@@ -33,7 +34,6 @@ ON_GPU = torch.cuda.is_available()
 
 class Setting(NamedTuple):
     base: str
-    epochs: float
     labels: int
     cases: int
     batches: tuple[int, ...] = ()
@@ -43,63 +43,72 @@ class Setting(NamedTuple):
 
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS = (
-    {"1.7B": Setting("", 2, 1, 400, (100, 400)), "1.7B-long": Setting("", 2, 22, 100, (100,))}
+    {"1.7B": Setting("", 1, 400, (100, 400)), "1.7B-long": Setting("", 22, 100, (100,))}
     if ON_GPU
     else {
-        "135M": Setting(SMALL, 2, 1, 64, (32, 64), (4, 16)),
-        "135M-long": Setting(SMALL, 2, 22, 16),
-        "360M": Setting(LARGER, 0.2, 1, 32),
-        "360M-long": Setting(LARGER, 0.2, 22, 8),
+        "135M": Setting(SMALL, 1, 48, (16, 48), (4, 16)),
+        "135M-long": Setting(SMALL, 22, 8, (8,)),
+        "360M": Setting(LARGER, 1, 16),
+        "360M-long": Setting(LARGER, 22, 4),
     }
 )
-ONE_BY_ONE = 5
+ONE_BY_ONE = 3
+UNPOOLED = "student.pool=false"
 
 
 def run(only: list[str]) -> Row:
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [
-            note({"setting": name} | row) for name in only or SETTINGS for row in _sides(SETTINGS[name], Path(scratch))
-        ]
-    return compare(rows, "debates_per_minute")
+        for name in only or [*SETTINGS, *["package"] * (not ON_GPU)]:
+            sides = _package(Path(scratch)) if name == "package" else _sides(SETTINGS[name], Path(scratch))
+            rows += [note({"setting": name} | row) for row in sides]
+    return compare([row for row in rows if row["setting"] != "package"], "debates_per_minute") | {"rows": rows}
 
 
-def students(base: str, epochs: float) -> Project:
-    """Students trained on the demo's recording, once."""
-    path, settings = base or gpu_base(), [f"training.epochs={epochs}", f"training.later_epochs={epochs / 2}"]
-    project = sample_project(BENCH / f"students-{Path(path).name}", path, *settings)
-    if not is_trained(project):
-        timed(moot("train", "-c", project.path, *(f"--set={setting}" for setting in settings)))
+def students(base: str) -> Project:
+    """The demo's students, or for another base a brief training on the same recording. Each is trained once."""
+    if base == SMALL:
+        project = asyncio.run(prepare_demo(BENCH / "demo" / "moot.yaml", ()))
+    else:
+        path, settings = base or gpu_base(), ["training.epochs=1", "training.rows_per_step=4"] * (not ON_GPU)
+        counts = (360 if ON_GPU else 20, 0, 0)
+        project = sample_project(BENCH / f"students-{Path(path).name}", path, *settings, counts=counts)
+    learn(project, new=False)
     return project
 
 
+def _fresh(trained: Project, scratch: Path) -> list[str]:
+    """A new store, so that no reply is found in it."""
+    return [f"workdir={tempfile.mkdtemp(dir=scratch)}", f"student.folder={current_version(trained).folder}"]
+
+
+def _through(project: Project, cases: Sequence[Case], spare: Case, *, together: bool = True) -> Row:
+    with Debater(project) as debater:
+        debater.ask_many([spare])
+        return _score(cases, debater.ask_many, together=together)
+
+
 def _sides(setting: Setting, scratch: Path) -> Iterator[Row]:
-    trained = students(setting.base, setting.epochs)
+    """No peer pools opinions, so `moot` is the written debate that they all hold, and `moot-pooled` the default."""
+    trained = students(setting.base)
     version, base = current_version(trained), project_base(trained)
     source = sample_project(BENCH / f"rows-{setting.labels}", base, labels=setting.labels).store
     # Only a GPU needs more cases than the 100 of the test split.
     *cases, spare = [*source.cases("test"), *source.cases("train")][: setting.cases + 1]
+    few = cases[: ONE_BY_ONE if setting.labels == 1 else 1]
 
-    def fresh() -> list[str]:
-        """A new store, so that no reply is found in it."""
-        return [f"workdir={tempfile.mkdtemp(dir=scratch)}", f"student.folder={version.folder}"]
+    def ask(*arguments: object) -> tuple[float, float, str]:
+        return timed(moot("ask", *arguments, "-c", trained.path, *(f"--set={s}" for s in _fresh(trained, scratch))))
 
-    def through(project: Project, asked: Sequence[Case], *, together: bool) -> Row:
-        with Debater(project) as debater:
-            debater.ask_many([spare])
-            return _score(asked, debater.ask_many, together=together)
-
-    single = through(Project(trained.path, fresh()), cases[:ONE_BY_ONE], together=False)
-    flags = [part for override in fresh() for part in ("--set", override)]
-    choices = [part for choice in spare.choices for part in ("--choice", choice)]
-    cold, _, _ = timed(moot("ask", spare.question, *choices, "--context", spare.context, "-c", trained.path, *flags))
     file = scratch / "cases.jsonl"
     file.write_text("".join(f"{case.model_dump_json()}\n" for case in cases))
-    whole, memory, _ = timed(moot("ask", "--cases", file, "-c", trained.path, *flags))
-    extras = {"start_up_seconds": cold - single["one_case_seconds"], "cli_seconds": whole, "cli_peak_mb": memory}
-    ours = through(Project(trained.path, fresh()), cases, together=True)
-    yield {"side": "moot", **ours, "one_case_seconds": single["one_case_seconds"], **extras}
+    start_up, (whole, memory, _) = ask("--json")[0], ask("--cases", file)
+    single = _through(Project(trained.path, _fresh(trained, scratch)), few, spare, together=False)["one_case_seconds"]
+    speed = {"debates_per_minute": 60 * len(cases) / (whole - start_up), "cases": len(cases)}
+    yield {"side": "moot-pooled", **speed, "one_case_seconds": single, "start_up_seconds": start_up, "peak_mb": memory}
     if not setting.batches:
         return
+    yield {"side": "moot", **_through(Project(trained.path, [*_fresh(trained, scratch), UNPOOLED]), cases, spare)}
 
     peer = PeftStudents(base, version.adapters, 1, trained.config.engine.max_tokens + 32)
     cast = Cast("peft", dict.fromkeys(version.roles, peer))
@@ -108,28 +117,32 @@ def _sides(setting: Setting, scratch: Path) -> Iterator[Row]:
         return await asyncio.gather(*(hold(trained.protocol, cast, case) for case in asked))
 
     asyncio.run(debates([spare]))
-    yield {"side": "peft-loop", **_score(cases[:ONE_BY_ONE], lambda asked: asyncio.run(debates(asked)), together=False)}
+    yield {"side": "peft-loop", **_score(few, lambda asked: asyncio.run(debates(asked)), together=False)}
     for peer.batch in setting.batches:
-        yield {
-            "side": "peft-batched",
-            "batch": peer.batch,
-            **_score(cases, lambda a: asyncio.run(debates(a)), together=True),
-        }
+        scores = _score(cases, lambda asked: asyncio.run(debates(asked)), together=True)
+        yield {"side": "peft-batched", "batch": peer.batch, **scores}
     gc.collect()
-
     for parallel in setting.parallels:
-        if not (program := find_ollama()):
-            print("Ollama is not installed, so it is left out.", file=sys.stderr)
-            return
-        if not (folder := trained.workdir / f"ollama-{version.name}").exists():
-            package(trained, "ollama", folder)
-        with ollama_server(program, folder, parallel) as url:
-            served = [fresh()[0], f"casts.ollama.base_url={url}", f"casts.ollama.concurrency={parallel}"]
-            yield {
-                "side": "ollama",
-                "parallel": parallel,
-                **through(Project(folder / "moot.yaml", served), cases, together=True),
-            }
+        yield from _on_ollama(trained, parallel, [_fresh(trained, scratch)[0], UNPOOLED], cases, spare)
+
+
+def _package(scratch: Path) -> Iterator[Row]:
+    """The demo's test cases, in process and from the Ollama package, each with its default settings."""
+    trained = students(SMALL)
+    cases, spare = list(trained.store.cases("test")), next(trained.store.cases("dev"))
+    yield {"side": "moot-pooled", **_through(trained, cases, spare), "debates_per_minute": None}
+    yield from _on_ollama(trained, 8, _fresh(trained, scratch)[:1], cases, spare)
+
+
+def _on_ollama(trained: Project, parallel: int, settings: list[str], cases: list[Case], spare: Case) -> Iterator[Row]:
+    if not (program := find_ollama()):
+        print("Ollama is not installed, so it is left out.", file=sys.stderr)
+        return
+    if not (folder := trained.workdir / f"ollama-{current_version(trained).name}").exists():
+        package(trained, "ollama", folder)
+    with ollama_server(program, folder, parallel) as url:
+        served = [*settings, f"casts.ollama.base_url={url}", f"casts.ollama.concurrency={parallel}"]
+        yield {"side": "ollama", "parallel": parallel, **_through(Project(folder / "moot.yaml", served), cases, spare)}
 
 
 def _score(cases: Sequence[Case], debate: Callable[[Sequence[Case]], list[Transcript]], *, together: bool) -> Row:
@@ -138,7 +151,7 @@ def _score(cases: Sequence[Case], debate: Callable[[Sequence[Case]], list[Transc
         started = time.perf_counter()
         transcripts += debate(group)
         times.append(time.perf_counter() - started)
-    usages = [turn.usage for transcript in transcripts for turn in transcript.turns]
+    usages = [usage for transcript in transcripts for usage in transcript.usages]
     return {
         "debates_per_minute": 60 * len(cases) / sum(times),
         "cases": len(cases),

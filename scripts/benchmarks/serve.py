@@ -19,7 +19,7 @@ CLIENTS = 64
 
 
 def run(only: list[str]) -> Row:
-    project, port, minutes = students(SMALL, 2), free_port(), float(only[0]) if only else 10
+    project, port, minutes = students(SMALL), free_port(), float(only[0]) if only else 10
     with tempfile.TemporaryDirectory() as scratch:
         settings = (f"--set=workdir={scratch}", f"--set=student.folder={current_version(project).folder}")
         with serving(moot("serve", "--port", port, "-c", project.path, *settings), port) as server:
@@ -43,7 +43,7 @@ async def _load(url: str, cases: list[Case], server: psutil.Process, minutes: fl
             }
             try:
                 reply = await client.chat.completions.create(**request, stream=stream)
-                if stream:
+                if isinstance(reply, openai.AsyncStream):
                     [chunk async for chunk in reply]
                 times.append(time.monotonic() - asked)
             except openai.APIError as error:

@@ -75,7 +75,7 @@ def test_an_overturned_turn_is_never_a_target_and_the_correction_teaches_every_r
     assert targets(project, "reviewer") == [review(), review("accept", "Heparin acts at once.")]
     assert targets(project, "arbiter") == [ruling(), ruling("keep")]
     assert [role["derived"] for role in card["roles"].values()] == [0, 1, 1]
-    assert "| reviewer | 2 | 0 | 0 | 1 |" in (project.datasets / "README.md").read_text()
+    assert "| reviewer | 2 | 0 | 0 | 0 | 1 |" in (project.datasets / "README.md").read_text()
 
 
 def test_a_review_that_the_arbiter_overruled_is_no_target(moot, imported):

@@ -34,9 +34,9 @@ def test_a_certified_threshold_breaks_its_error_rate_in_under_a_tenth_of_draws()
 
 def test_too_few_cases_give_an_uncertified_estimate_and_say_how_many_are_needed():
     few, enough, bad = (
-        choose_threshold([Step(0, cases, errors)], 0.1) for cases, errors in ((10, 0), (22, 0), (50, 20))
+        choose_threshold([Step(0.5, cases, errors)], 0.1) for cases, errors in ((10, 0), (22, 0), (50, 20))
     )
-    assert (few.confidence, few.certified, 22 <= few.cases_needed <= 24) == (0, False, True)
+    assert (few.confidence, few.certified, 22 <= few.cases_needed <= 24) == (0.5, False, True)
     assert ("uncertified" in few.summary(), enough.certified, bad.confidence > 1) == (True, True, True)
 
 

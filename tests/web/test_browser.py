@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -12,31 +13,24 @@ HOSTILE = "</script><img src=x onerror=alert(1)>{{ 7 * 7 }} 中文?"
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 
 
-@pytest.fixture
+@contextmanager
 def visit():
-    """Opens a page, and gathers its script errors, dialogs and requests to other addresses."""
-    with sync_playwright() as playwright:
-        browser, faults = playwright.chromium.launch(executable_path=CHROMIUM), []
-
-        def open_page(link):
-            page = browser.new_page()
-            page.on("pageerror", faults.append)
-            page.on("dialog", faults.append)
-            page.on("request", lambda request: request.url.startswith(link) or faults.append(request.url))
-            page.goto(link)
-            return page
-
-        yield open_page
-        browser.close()
+    """The app in a browser, which must meet no script error, dialog or request to another address."""
+    with running_app() as (_, link), sync_playwright() as playwright:
+        page, faults = playwright.chromium.launch(executable_path=CHROMIUM).new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
+        page.on("request", lambda request: request.url.startswith(link) or faults.append(request.url))
+        page.goto(link)
+        yield page, link
     assert faults == []
 
 
-def test_the_keyboard_alone_reviews_edits_undoes_and_exports(moot, configure, visit):
+def test_the_keyboard_alone_reviews_edits_undoes_and_exports(moot, configure):
     project = configure()
     debates = some_debates(1, 1, question=HOSTILE) + some_debates(1, 2)
     import_debates(moot, project, debates)
-    with running_app() as (_, link):
-        page = visit(link)
+    with visit() as (page, _):
         press, said = page.keyboard.press, page.get_by_role("status")
         expect(page.locator(".question")).to_have_text(HOSTILE)
         expect(page.locator("ins").last).to_have_text("Heparin")
@@ -66,11 +60,10 @@ def test_the_keyboard_alone_reviews_edits_undoes_and_exports(moot, configure, vi
     assert row["accepted"] == "edited"
 
 
-def test_the_full_form_is_edited_with_no_json(moot, taught, visit):
+def test_the_full_form_is_edited_with_no_json(moot, taught):
     project = taught(10, debate={"wording": "medical"})
     moot("generate")
-    with running_app() as (_, link):
-        page = visit(link)
+    with visit() as (page, _):
         for key in "2e":
             page.keyboard.press(key)
         page.get_by_role("button", name="Add to findings").click()
@@ -86,11 +79,11 @@ def test_the_full_form_is_edited_with_no_json(moot, taught, visit):
     assert decision.reply["scores"] == {"accuracy": 1, "logic": 4, "completeness": 4}
 
 
-def test_every_page_passes_the_accessibility_check_light_and_dark(moot, unsure, visit):
+def test_every_page_passes_the_accessibility_check_light_and_dark(moot, unsure):
     moot("ask", "Which dose?", "--choice", "5 mg", "--choice", "6 mg")
     import_debates(moot, unsure, some_debates(1, split="dev", answer=None, context="Mail jo@example.org"))
-    with running_app() as (_, link):
-        page, axe = visit(link), Axe()
+    with visit() as (page, link):
+        axe = Axe()
         for name in (
             "debates",
             "audit",

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 
@@ -94,7 +95,7 @@ def test_blind_grades_reach_the_report(moot, trained):
         page = http.get("grading")
         ((_, _, taught),) = trained.store.taught("test", field(page, "case_id"))
         assert "v1/" not in page.text
-        side = "first" if page.text.index(taught.reasoning[:20]) < page.text.index("Second answer") else "second"
+        side = "second" if taught.reasoning in html.unescape(page.text).split("Second answer")[1] else "first"
         grade = {"case_id": taught.case_id, "key": field(page, "key"), "better": {"overall quality": side}}
         assert http.post("grading", json=grade).status_code == 200
     assert "Nothing is left" in http.get("grading").text

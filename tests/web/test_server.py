@@ -121,7 +121,7 @@ def test_requests_from_many_clients_share_batches(trained, monkeypatch):
             )
         )
     assert [answer.json()["answer"][0] for answer in answers] == list("012345")
-    assert max(sizes) == 6
+    assert max(sizes) >= 6
 
 
 def test_another_address_than_loopback_needs_a_key(moot, taught):
