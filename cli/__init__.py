@@ -1,6 +1,7 @@
 """The `moot` command. Each command imports its stage only when it runs, so that help is instant."""
 
 import errno
+import gc
 import io
 import os
 import sqlite3
@@ -44,6 +45,8 @@ for command in (
 
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # Collecting less often saves a fifth of the time of a fast teacher run, and some of each large import.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -50,15 +50,24 @@ class Team:
         self._done: dict[str, list[tuple[Review, Choice]]] = defaultdict(list)
 
     def review(self, case_id: str, source: str | None = None, *, blind: bool = False) -> Review:
+        if not (review := self.find(case_id, source, blind=blind)):
+            raise MootError(f"case '{case_id}' has no complete teacher debate now; go on to the next one")
+        return review
+
+    def find(self, case_id: str, source: str | None, *, blind: bool = False) -> Review | None:
+        """None where the case's text has changed since it was debated, which takes it out of the queues."""
         found = reviews(self.project, None, case_id, self.catalogue.seen, blind=blind) if case_id else ()
         if not (review := next((r for r in found if source in (None, r.source)), None)):
-            raise MootError(f"case '{case_id}' has no complete teacher debate now; go on to the next one")
+            self.catalogue.update(case_id)
         return review
 
     def hand_out(self, curator: str, filters: Filters) -> tuple[Entry, bool] | None:
         """The curator's next debate, and whether it is a second look at one that another has decided."""
         for entry, second in chain(self._second_looks(curator), ((e, False) for e in self.catalogue.find(filters)[1])):
-            if (entry.case_id, entry.source) not in self._skipped[curator] and not self.holder(entry.case_id, curator):
+            free = (entry.case_id, entry.source) not in self._skipped[curator] and not self.holder(
+                entry.case_id, curator
+            )
+            if free and self.find(entry.case_id, entry.source):
                 self.claim(curator, entry.case_id)
                 return entry, second
         self._skipped[curator].clear()
@@ -105,10 +114,10 @@ class Team:
         (before, choice), store = self._done[curator].pop(), self.project.store
         with store.transaction():
             later = store.decisions(choice.case_id)[choice.version :]
-            if others := {d.curator for d in later if not d.reason.startswith("undone by")} - {curator}:
+            if others := {d.curator for d in later if not d.undone_by} - {curator}:
                 raise Stale(f"{others.pop()} has decided on that case since, so it was not undone")
             self.review(choice.case_id, choice.source)
-            undone = {"reason": f"undone by {curator}", "at": now(), "second": False}
+            undone = {"undone_by": curator, "at": now(), "second": False}
             blank = {"case_id": choice.case_id, "action": "reset", "curator": curator}
             store.put_decisions(
                 Decision.model_validate(dict(turn.decision or blank) | undone | {"turn_id": turn.turn.id})
@@ -126,7 +135,7 @@ class Team:
             for decision in self.project.store.decisions(entry.case_id) if len(entry.curators) > 1 else ():
                 if decision.turn_id in entry.turn_ids:
                     approved = decision.action == "approve" and not decision.reply
-                    if decision.reason.startswith("undone by"):
+                    if decision.undone_by:
                         second.pop(decision.turn_id, None)
                     if decision.second or decision.turn_id not in second:
                         (second if decision.second else first)[decision.turn_id] = str(approved)

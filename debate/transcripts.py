@@ -98,6 +98,8 @@ class Decision(Record):
     second: bool = False
     """Whether it was made blind to another curator's. Such an approval leaves the first decision standing."""
     curator: str
+    undone_by: str = ""
+    """Who put this decision back, by undoing a later one of their own."""
     at: str
 
 

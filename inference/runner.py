@@ -113,8 +113,8 @@ class Runner:
 
     async def _escalate(self, local: Transcript, case: Case, on_turn: Callable[[Turn], None] | None) -> Transcript:
         """A case that the teacher may not see, or cannot settle, stays with a person."""
-        self._teacher = teacher = self._teacher or self.cast("teacher")
         try:
+            self._teacher = teacher = self._teacher or self.cast("teacher")
             self.screen(teacher, [case])
             taught = await hold(self.project.protocol, teacher, case, on_turn)
         except (MootError, Stopped) as error:

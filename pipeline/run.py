@@ -19,7 +19,8 @@ def run(project: Project) -> tuple[Evaluation, bool]:
     new, whole = 0, True
     if project.config.cases or not project.has_store:
         made = with_runner(project, generate)
-        say(made.summary())
+        if project.has_teacher:
+            say(made.summary())
         if made.stopped:
             raise Stopped(made.stopped)
         new, whole = made.complete, made.whole

@@ -104,7 +104,7 @@ class ApiBackend:
         url = self.connection.url
         try:
             # The SDK's typed method spends more time on checking and building objects than on the request.
-            response = await self.connection.client.post("/chat/completions", body=body, cast_to=httpx2.Response)
+            response = await self.connection.client.post(self.connection.chat_path, body=body, cast_to=httpx2.Response)
         except openai.APIStatusError as error:
             self._gate.learn(error.response.headers)
             raise self.refusal(

@@ -27,6 +27,8 @@ class Connection:
         self.key_name = endpoint.api_key_env or (usual if is_usual else None)
         self._key = (self._variables.get(self.key_name) or "").strip() if self.key_name else ""
         self._client: openai.AsyncOpenAI | None = None
+        # A whole URL spares the SDK joining one at each call, but its Azure client routes by the bare path.
+        self.chat_path = f"{'' if self.azure else self.url.rstrip('/')}/chat/completions"
 
     def require_key(self) -> None:
         if self.key_name and not self._key:

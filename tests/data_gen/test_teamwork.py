@@ -65,6 +65,12 @@ def test_two_curators_get_different_cases_and_a_stale_page_saves_nothing(team_on
     assert {(d.curator, d.action, d.at[:2]) for d in team.project.store.decisions()} == {("ana", "reject", "20")}
 
 
+def test_a_case_whose_text_has_changed_leaves_the_queue(team_on):
+    team = team_on(some_debates(2))
+    team.project.store.put_cases([team.project.store.case("c1").model_copy(update={"question": "Another?"})])
+    assert (team.hand_out("ana", Filters())[0].case_id, found(team)) == ("c0", ["c0"])
+
+
 def test_undo_steps_back_through_a_curators_own_decisions_only(team_on):
     team = team_on(some_debates(2))
     team.decide("ana", choice(team, "c0", "edit", slice(1), replies=[{"reasoning": "Fast.", "answer": "Heparin"}]))

@@ -104,7 +104,7 @@ async def undo(request: Request) -> Json:
 async def debates(request: Request, filters: Chosen, start: Annotated[int, Query(ge=0, le=10**7)] = 0) -> Response:
     team = team_of(request)
     count, entries = team.catalogue.find(filters)
-    found = [team.review(entry.case_id, entry.source) for entry in islice(entries, start, start + PAGE_SIZE)]
+    found = [r for e in islice(entries, start, start + PAGE_SIZE) if (r := team.find(e.case_id, e.source))]
     values = {facet: team.catalogue.counts(facet) for facet in FACETS}
     shown = {"count": count, "start": start, "size": PAGE_SIZE, "query": _query(filters)}
     return page(request, "debates", reviews=found, filters=filters, values=values, **shown)

@@ -102,6 +102,7 @@ def _read_source(
     if len(into.entries) == before:
         raise MootError("\n".join([*said[:5], f"{name}: holds no case that can be read; add rows with a question"]))
     into.problems += said
+    ignored.pop("turns", None)  # These are for `moot import`.
     if ignored and not keep:
         into.notes.append(f"{name}: columns not used: {', '.join(list(ignored)[:20])}")
 
