@@ -6,12 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..workspace.progress import say
+
 
 class Graphs:
     def __init__(self) -> None:
         self._recorded: dict[Hashable, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
         self._stream = torch.cuda.Stream()
         self._pool: Any = None
+        self._can_record = True
 
     def __len__(self) -> int:
         return len(self._recorded)
@@ -26,17 +29,25 @@ class Graphs:
             static.copy_(numbers, non_blocking=True)
             graph.replay()
             return result
+        if not self._can_record:
+            return function(numbers.cuda())
         static, graph = numbers.cuda(), torch.cuda.CUDAGraph()
         self._pool = self._pool or torch.cuda.graph_pool_handle()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             # Recording runs nothing, so the pass that warms the libraries up is also the real one.
             first = function(static)
-            graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
-                self._recorded[shape] = graph, static, function(static)
-            finally:
-                graph.capture_end()
+                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+                try:
+                    result = function(static)
+                finally:
+                    graph.capture_end()
+                self._recorded[shape] = graph, static, result
+            except RuntimeError as error:
+                # A model that waits on the GPU in mid-pass cannot be recorded, and only runs slower for it.
+                self._can_record = False
+                say(f"Going on without CUDA graphs: {str(error).partition(chr(10))[0]}", "yellow")
         torch.cuda.current_stream().wait_stream(self._stream)
         return first
 

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +23,7 @@ from ..workspace.progress import bar, say
 from ..workspace.settings import Training
 from .lora import save_adapter, with_adapter
 from .plan import Plan
+from .processes import Sharding, sharding_arguments, shards
 from .rows import Row
 from .sft import PackedTrainer
 from .watch import Watch, curves, last_checkpoint
@@ -31,18 +31,7 @@ from .watch import Watch, curves, last_checkpoint
 Curves = dict[str, list[tuple[int, float]]]
 
 
-def process_state() -> PartialState:
-    """This process's place among those that `accelerate launch` started."""
-    if torch.cuda.device_count() > 1 and "LOCAL_RANK" not in os.environ:
-        say("Training on one of several GPUs; `accelerate launch -m moot.cli train` uses them all.")
-    return PartialState(cpu=not torch.cuda.is_available())
-
-
-def uses_fsdp() -> bool:
-    return os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
-
-
-class _PairTrainer(DPOTrainer):
+class _PairTrainer(DPOTrainer, Sharding):
     def _prepare_dataset(self, dataset: Any, *_: Any, **__: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         """The pairs arrive as tokens, from the same rendering as inference uses."""
         return dataset
@@ -94,7 +83,7 @@ class Fitting:
     def _model(self, start: Path | None, **options: str) -> Any:
         plan = self.plan
         set_seed(self.options.seed)
-        device = torch.device("cpu") if uses_fsdp() else plan.device
+        device = torch.device("cpu") if shards() > 1 else plan.device
         model = load_base(self.base, device, plan.dtype, four_bit=plan.four_bit, **options)
         return with_adapter(model, self.options.rank, start)
 
@@ -127,6 +116,7 @@ class Fitting:
             "remove_unused_columns": False,
             "dataloader_pin_memory": False,
             "ddp_find_unused_parameters": False,
+            **sharding_arguments(),
             **more,
         }
 

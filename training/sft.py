@@ -19,6 +19,7 @@ from .lora import speed_up
 from .loss import summed_loss
 from .packing import Pack, divide, pack
 from .plan import Plan
+from .processes import Sharding
 from .rows import Row
 
 
@@ -42,7 +43,7 @@ class ByCase(Sampler[int]):
         return (index for indices in order for index in indices)
 
 
-class PackedTrainer(SFTTrainer):
+class PackedTrainer(SFTTrainer, Sharding):
     """A batch is a whole step's rows. It is divided into packs here, so the step is the same however small they are."""
 
     def __init__(

@@ -35,9 +35,10 @@ from ..workspace.versions import (
     versions,
 )
 from .drills import Drills
-from .fit import Fitting, process_state, uses_fsdp
+from .fit import Fitting
 from .jobs import Job, version_recipe
 from .plan import make_plan
+from .processes import process_state, shards
 from .rows import Row, check_length, read_lines, read_pairs, read_rows
 
 MOST_DEV_ROWS = 256
@@ -115,8 +116,7 @@ class _Training:
         rows = self.rows(job)
         read_rows(job.files("dev"), self.chat, self.limit)
         processes = self.state.num_processes
-        shards = processes if uses_fsdp() else 1
-        plan = make_plan(self.shape, rows, job.options, best_device(), processes, shards, warm=bool(job.start))
+        plan = make_plan(self.shape, rows, job.options, best_device(), processes, shards(), warm=bool(job.start))
         opinions = sum(bool(row.rivals) for row in rows)
         say(f"Plan for {job.name}: {len(rows) - opinions:,} replies and {opinions:,} opinions; {plan}")
         return Fitting(job.name, self.project.config.student.base, self.base, self.chat, job.options, plan)

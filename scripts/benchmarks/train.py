@@ -106,6 +106,7 @@ def _trials(name: str, base: Path, scratch: Path) -> Iterator[tuple[Row, Callabl
     yield head | {"side": "trl-default", "variant": ""}, partial(theirs, False)
     tuned = {"activation_checkpointing": False, "bf16": False, "optim": "adamw_torch_fused", "logging_strategy": "no"}
     variants: dict[str, Row] = {"by length": {"train_sampling_strategy": "group_by_length"}}
+    variants["padding free"] = {"padding_free": True}
     if not ON_GPU:
         variants["a row a pass"] = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": per_step}
     elif find_spec("liger_kernel"):

@@ -198,18 +198,27 @@ def test_the_plan_gives_up_speed_only_as_memory_runs_short(tmp_path, monkeypatch
     assert "4-bit" in str(replace(plans[2], compiled=False))
 
 
-@pytest.mark.parametrize("how", [[], ["--use_fsdp", "--fsdp_version=2"]], ids=["ddp", "fsdp"])
-def test_two_processes_train_the_same_weights_as_one(moot, trained, how):
-    settings = [
-        *ALONE,
-        "--set",
-        "training.pack_tokens=260",
-        "--set",
-        "training.epochs=1",
-        "--set=training.opinions=true",
-    ]
-    moot("train", *settings, "--name", "one")
-    (trained.students / "one" / "students.json").unlink()
+WATCHED = """
+import sys
+from moot.cli import main
+from moot.training.sft import PackedTrainer
+
+step = PackedTrainer.training_step
+
+def watched(self, model, *arguments):
+    if self.state.global_step == {stop}:
+        raise KeyboardInterrupt
+    units = sum(type(part).__name__.startswith("FSDP") for part in model.modules())
+    print(f"sharded in {{units}} units", file=sys.stderr)
+    return step(self, model, *arguments)
+
+PackedTrainer.training_step = watched
+main()
+"""
+
+
+def in_two_processes(folder, how, *arguments, stop=None):
+    (folder / "watched.py").write_text(WATCHED.format(stop=stop))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     launch = [
@@ -218,16 +227,27 @@ def test_two_processes_train_the_same_weights_as_one(moot, trained, how):
         "accelerate.commands.launch",
         "--num_processes=2",
         f"--main_process_port={port}",
-        *(how or ["--multi_gpu"]),
+        how,
     ]
-    done = subprocess.run(
-        [*launch, "-m", "moot.cli", "train", *settings, "--name", "two"],
-        capture_output=True,
-        text=True,
-        start_new_session=True,
-        timeout=200,
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    assert "2 processes" in done.stderr
+    command = [*launch, "watched.py", "train", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, start_new_session=True, timeout=300)
+
+
+@pytest.mark.parametrize("how", ["--multi_gpu", "--use_fsdp"])
+def test_two_processes_train_the_same_weights_as_one_even_if_stopped(moot, trained, how):
+    settings = [*ALONE, "--set=training.pack_tokens=260", "--set=training.epochs=1", "--set=training.opinions=true"]
+    moot("train", *settings, "--name", "one")
+    (trained.students / "one" / "students.json").unlink()
+    in_two_processes(trained.root, how, *settings, stop=5)
+    done = in_two_processes(trained.root, how, *settings, "--name", "two")
+    assert done.returncode == 0, done.stderr[-5000:]
+    assert ("resuming from step 5" in done.stderr, "in 0 units" in done.stderr) == (True, how == "--multi_gpu")
     one, two = (weights(trained.students / name / "solver") for name in ("one", "two"))
     assert (one - two).norm() < 1e-3 * one.norm()
+
+
+def test_sharded_training_runs_every_role_in_16_bits_with_checkpointing_and_dpo(trained):
+    settings = ("precision=bfloat16", "checkpointing=true", "dpo=true", "epochs=0.3", "later_epochs=0.1")
+    done = in_two_processes(trained.root, "--use_fsdp", *(f"--set=training.{setting}" for setting in settings))
+    assert done.returncode == 0, done.stderr[-5000:]
+    assert read_adapter(trained.students / "v2" / "solver").losses["dpo"]

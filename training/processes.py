@@ -1,0 +1,37 @@
+"""Training in the several processes that `accelerate launch` starts."""
+
+import os
+from typing import Any
+
+import torch
+from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
+from transformers import Trainer
+
+from ..workspace.progress import say
+
+
+def process_state() -> PartialState:
+    if torch.cuda.device_count() > 1 and "LOCAL_RANK" not in os.environ:
+        say("Training on one of several GPUs; `accelerate launch --multi_gpu -m moot.cli train` uses them all.")
+    return PartialState(cpu=not torch.cuda.is_available())
+
+
+def shards() -> int:
+    """How many processes divide the base weights among them."""
+    return PartialState().num_processes if os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true" else 1
+
+
+def sharding_arguments() -> dict[str, Any]:
+    """A block at a time. The launcher's own default makes the whole model one unit, which saves no memory."""
+    settings = {"version": 2, "auto_wrap_policy": "TRANSFORMER_BASED_WRAP", "state_dict_type": "SHARDED_STATE_DICT"}
+    return {"fsdp": True, "fsdp_config": settings} if shards() > 1 else {}
+
+
+class Sharding(Trainer):
+    def create_accelerator_and_postprocess(self) -> None:
+        """On CPUs accelerate falls back to whole copies in silence, though PyTorch can shard there too."""
+        super().create_accelerator_and_postprocess()
+        if self.args.fsdp_plugin_args and not self.is_fsdp_enabled:
+            state: Any = self.accelerator.state
+            state.fsdp_plugin = FullyShardedDataParallelPlugin(**self.args.fsdp_plugin_args)
+            state.distributed_type, self.is_fsdp_enabled = DistributedType.FSDP, True
