@@ -80,6 +80,7 @@ def _fill(project: Project, version: Version, target: Target, draft: Path) -> No
         if target == "ollama":
             context = min(OLLAMA_CONTEXT, Shape(base).context)
             team |= {"base_url": "http://127.0.0.1:11434/v1", "context_tokens": context, "concurrency": 16}
+            team["one_at_a_time"] = True
             _merge_for_ollama(base, version, draft, context)
         else:
             team |= {"base_url": "http://127.0.0.1:8000/v1", "concurrency": 128}

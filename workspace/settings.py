@@ -141,6 +141,7 @@ class Team(Endpoint):
     """The folder that describes the students which this server runs, so that their answers are pooled."""
     rating: Literal["none", "grammar", "prompt_logprobs"] = "none"
     solo: bool = False
+    one_at_a_time: bool = False
 
     def endpoints(self, role: str) -> list[Endpoint]:
         """The role's endpoint, then its fallbacks."""

@@ -22,6 +22,7 @@ from .gate import Gate
 from .prices import Rates, likely_tokens, text_bytes
 from .rating import rate
 from .responses import error_text, read_completion
+from .turnstile import Turnstile
 
 MAX_WAIT_SECONDS = 300
 OUTAGE_FAILURES = 60
@@ -40,6 +41,7 @@ class ApiBackend:
         *,
         brief: bool,
         rating: str = "none",
+        turnstile: Turnstile | None = None,
     ) -> None:
         self.name, self.brief, self.attempts = endpoint.model or "", brief, endpoint.attempts
         self.identity: object = endpoint.identity
@@ -47,7 +49,7 @@ class ApiBackend:
         self.dialect = Dialect(endpoint, from_openai=connection.from_openai, brief=brief)
         self.concurrency = endpoint.concurrency
         self._gate, self._timeout, self._context = gate, endpoint.timeout, endpoint.context_tokens
-        self._usual_reply_tokens, self._rating = 200.0, rating
+        self._usual_reply_tokens, self._rating, self._turnstile = 200.0, rating, turnstile
         self._failures_in_a_row = 0
         self._last_answer = float("-inf")
 
@@ -57,9 +59,10 @@ class ApiBackend:
         return self.rates.cost(size, self.dialect.max_tokens) if self.rates else 0.0
 
     async def attempt(self, call: Call) -> Completion:
-        if call.rated:
-            return await rate(call, self._rating, self._send)
-        _, made, ending, body = await self._send(call, {})
+        async with self._turnstile.turn(self.name) if self._turnstile else nullcontext():
+            if call.rated:
+                return await rate(call, self._rating, self._send)
+            _, made, ending, body = await self._send(call, {})
         return self.accept(made, ending, body)
 
     async def _send(self, call: Call, changes: Json) -> tuple[Json, Completion, str, Json]:

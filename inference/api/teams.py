@@ -8,6 +8,7 @@ from .backend import ApiBackend
 from .connection import Connection
 from .gate import Gate
 from .prices import find_rates
+from .turnstile import Turnstile
 
 
 class ApiTeam:
@@ -16,7 +17,7 @@ class ApiTeam:
         self._section = name if name == "teacher" else f"casts.{name}"
         self._backends: dict[str, ApiBackend] = {}
         self._gates: dict[object, Gate] = {}
-        self._budget = None
+        self._budget, self._turnstile = None, Turnstile() if team.one_at_a_time else None
         if team.budget:
             spent = sum(row["cost"] or 0 for row in project.store.spending() if row["cast"] == name)
             self._budget = Budget(team.budget, spent, f"{self._section}.budget")
@@ -46,7 +47,14 @@ class ApiTeam:
                 f'per million tokens under {self._section}: prices: {{"{model}": {{input: 0.15, output: 0.6}}}}'
             )
         return ApiBackend(
-            endpoint, connection, gate, rates, self._budget, brief=self._team.brief, rating=self._team.rating
+            endpoint,
+            connection,
+            gate,
+            rates,
+            self._budget,
+            brief=self._team.brief,
+            rating=self._team.rating,
+            turnstile=self._turnstile,
         )
 
     def require_keys(self) -> None:

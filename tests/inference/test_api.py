@@ -232,3 +232,15 @@ def test_odds_come_from_the_servers_logprobs():
     asked = Call(CALL.case_id, CALL.role, CALL.messages, CALL.schema, CALL.read, odds="answer")
     assert read_completion(data, asked, "m", None, 0)[0].odds == pytest.approx({"5 mg": 0.6, "5 g": 0.2, "no": 0.2})
     assert read_completion(completion("{}"), asked, "m", None, 0)[0].odds is None
+
+
+def test_one_at_a_time_batches_a_models_calls_and_never_overlaps_two_models(moot, taught, stub):
+    taught(24, teacher={"model": {role: role for role in ("solver", "reviewer", "arbiter")}, "concurrency": 3})
+    stub.delay, overlaps = 0.01, []
+
+    def script(body):
+        overlaps.append(stub.active > 1 and stub.requests[-2]["model"] != body["model"])
+
+    stub.script = script
+    assert moot("generate", "--set", "teacher.one_at_a_time=true").code == 0
+    assert (len(overlaps), any(overlaps), stub.most_active) == (72, False, 3)
