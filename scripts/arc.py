@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """The ARC-Easy study: distil recorded debates into SmolLM2-360M, then score the students. Running it again resumes.
 
 python scripts/arc.py DEBATES.jsonl ARC-Easy-Dev.jsonl [--folder runs/arc] [--until train|dev|test] [--base]

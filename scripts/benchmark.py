@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """moot beside its peers, in one run: `python scripts/benchmark.py NAME [--json]`."""
 
 import argparse

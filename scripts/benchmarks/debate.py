@@ -46,10 +46,10 @@ SETTINGS = (
     {"1.7B": Setting("", 1, 400, (100, 400)), "1.7B-long": Setting("", 22, 100, (100,))}
     if ON_GPU
     else {
-        "135M": Setting(SMALL, 1, 48, (16, 48), (4, 16)),
-        "135M-long": Setting(SMALL, 22, 8, (8,)),
-        "360M": Setting(LARGER, 1, 16),
-        "360M-long": Setting(LARGER, 22, 4),
+        "135M": Setting(SMALL, 1, 32, (16, 32), (4, 16)),
+        "135M-long": Setting(SMALL, 22, 6, (6,)),
+        "360M": Setting(LARGER, 1, 8),
+        "360M-long": Setting(LARGER, 22, 2),
     }
 )
 ONE_BY_ONE = 3
