@@ -1,6 +1,7 @@
 """The device, precision and memory that this machine offers."""
 
 import ctypes
+import os
 import platform
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 from ..workspace.settings import Precision
 
 GB = 2**30
+_ON_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 def best_device() -> torch.device:
@@ -38,8 +40,17 @@ def free_memory(device: torch.device) -> int:
 
 def keep_freed_memory() -> None:
     """Stops glibc from returning each large tensor to the system, only to fault it in again for the next layer."""
-    if platform.libc_ver()[0] == "glibc":
+    # oneDNN compiles a kernel for each count of tokens, and would keep a gigabyte of those that it no longer uses.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
+    if _ON_GLIBC:
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2 * GB - 1)
         libc.mallopt(mmap_threshold, GB // 4)
+
+
+def return_freed_memory() -> None:
+    """Tensors of ever-changing sizes leave gaps in the heap, which would make a server grow for hours."""
+    if _ON_GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

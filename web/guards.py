@@ -23,12 +23,14 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise MootError(f"cannot listen on {host}:{port} ({error.strerror}); choose another --port or --host") from None
+    # asyncio does not set this on a socket made here, and each reply would wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def is_own_origin(request: Request) -> bool:

@@ -1,5 +1,6 @@
 """The scheduler: every waiting call, of any role, shares each forward pass, and a finished row is refilled at once."""
 
+import time
 from collections import deque
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ...debate.models import Call
 from ...workspace import settings
 from ..bases import Shape, load_base
 from ..chat import Chat
-from ..hardware import GB, best_device, best_dtype, free_memory
+from ..hardware import GB, best_device, best_dtype, free_memory, return_freed_memory
 from .adapters import attach
 from .cache import Cache
 from .forward import NARROW, Feed, Forward
@@ -18,6 +19,7 @@ from .writer import Vocabulary, Writer, shared_length
 
 HEADROOM = 128
 """Cache positions set aside for a reply. The cache grows when one needs more."""
+TRIM_SECONDS = 10
 WORTH_WAITING = 24
 """A call waits a step to copy this many tokens of its prompt from another row."""
 
@@ -41,6 +43,7 @@ class Engine:
         self._vocabulary = Vocabulary(Chat(base), shape.vocabulary)
         # Past these sizes a step gains no speed, and only delays the rows that are writing.
         self._step_tokens, self._guess_tokens = (8192, 256) if self._on_gpu else (640, 24)
+        self._trimmed = time.monotonic()
         self._rows: list[Writer] = []
         self._queue: deque[Writer] = deque()
 
@@ -64,6 +67,9 @@ class Engine:
         """Moves every row on, and returns the ones that have finished."""
         self._queue.extend(writer for writer in arrived if not writer.done)
         self._release()
+        if time.monotonic() - self._trimmed > TRIM_SECONDS:
+            return_freed_memory()
+            self._trimmed = time.monotonic()
         try:
             self._grow(max((len(row.tokens) for row in self._rows), default=0), len(self._rows))
             self._admit()
