@@ -31,7 +31,7 @@ from .watch import Watch, curves, last_checkpoint
 Curves = dict[str, list[tuple[int, float]]]
 
 
-class _PairTrainer(DPOTrainer, Sharding):
+class _PairTrainer(Sharding, DPOTrainer):
     def _prepare_dataset(self, dataset: Any, *_: Any, **__: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
         """The pairs arrive as tokens, from the same rendering as inference uses."""
         return dataset

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
-from transformers import Trainer
 
 from ..workspace.progress import say
 
@@ -27,11 +26,13 @@ def sharding_arguments() -> dict[str, Any]:
     return {"fsdp": True, "fsdp_config": settings} if shards() > 1 else {}
 
 
-class Sharding(Trainer):
-    def create_accelerator_and_postprocess(self) -> None:
+class Sharding:
+    """A base to put before a trainer's."""
+
+    def create_accelerator_and_postprocess(self: Any) -> None:
         """On CPUs accelerate falls back to whole copies in silence, though PyTorch can shard there too."""
-        super().create_accelerator_and_postprocess()
+        super().create_accelerator_and_postprocess()  # pyright: ignore[reportAttributeAccessIssue]
         if self.args.fsdp_plugin_args and not self.is_fsdp_enabled:
-            state: Any = self.accelerator.state
+            state = self.accelerator.state
             state.fsdp_plugin = FullyShardedDataParallelPlugin(**self.args.fsdp_plugin_args)
             state.distributed_type, self.is_fsdp_enabled = DistributedType.FSDP, True

@@ -43,7 +43,7 @@ class ByCase(Sampler[int]):
         return (index for indices in order for index in indices)
 
 
-class PackedTrainer(SFTTrainer, Sharding):
+class PackedTrainer(Sharding, SFTTrainer):
     """A batch is a whole step's rows. It is divided into packs here, so the step is the same however small they are."""
 
     def __init__(

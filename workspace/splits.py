@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
-from ..debate.cases import SPLITS, Case, Split
+from ..debate.cases import SPLITS, Case
 from ..debate.records import digest
 from .settings import Splits
 from .store import Placement
@@ -12,11 +13,9 @@ from .store import Placement
 def assign_splits(cases: Sequence[Case], stored: Sequence[Placement], shares: Splits) -> list[Case]:
     """A split that the data gives is kept, then one that is stored. Near-copies and groups share the rest."""
     known = {place.id: place.split for place in stored}
-    places: list[tuple[str, Split | None, str | None, str]] = [
-        (case.id, case.split or known.get(case.id), case.group, case.likeness) for case in cases
-    ]
+    places: list[Any] = [(case.id, case.split or known.get(case.id), case.group, case.likeness) for case in cases]
     families = _families((likeness, group) for _, _, group, likeness in [*places, *stored])
-    settled: dict[str, Split] = {}
+    settled: dict[str, Any] = {}
     for _, split, _, likeness in (*places, *stored):
         if split:
             family = families[likeness]
@@ -27,8 +26,8 @@ def assign_splits(cases: Sequence[Case], stored: Sequence[Placement], shares: Sp
     sizes = Counter(families[likeness] for *_, likeness in ours if families[likeness] not in settled)
     # Dealing in hash order fills each share exactly, even in a small file, and ignores the rows' order.
     for family in sorted(sizes, key=digest):
-        wanting = (s for s in SPLITS[:0:-1] if counts[s] + sizes[family] / 2 <= getattr(shares, s) * len(ours))
-        settled[family] = chosen = next(wanting, SPLITS[0])
+        wanting = (s for s in ("test", "dev") if counts[s] + sizes[family] / 2 <= getattr(shares, s) * len(ours))
+        settled[family] = chosen = next(wanting, "train")
         counts[chosen] += sizes[family]
     return [
         case if case.split else case.model_copy(update={"split": split or settled[families[likeness]]})
