@@ -1,15 +1,14 @@
 """Checking a machine: every training and inference path, on random models of real shapes."""
 
-import _thread
 import gc
 import shutil
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import torch
@@ -19,6 +18,7 @@ from ..inference import Debater
 from ..inference.hardware import GB
 from ..training.jobs import plan_jobs
 from ..training.students import train
+from ..training.watch import Watch
 from ..workspace.progress import say
 from ..workspace.project import Project
 from ..workspace.versions import Adapter, read_adapter
@@ -128,26 +128,12 @@ def _preferred(project: Project) -> Measure:
 
 
 def _resumed(project: Project) -> Measure:
-    def checkpoints() -> list[Path]:
-        return list(project.students.glob(".work/*/sft/checkpoint-*/trainer_state.json"))
-
-    def interrupt() -> None:
-        while not ended.wait(0.002):
-            if any(path.read_text().endswith("}\n") for path in checkpoints()):
-                _thread.interrupt_main()
-                return
-
-    ended = threading.Event()
-    threading.Thread(target=interrupt, daemon=True).start()
-    try:
-        with suppress(KeyboardInterrupt):
-            _adapters(project)
-    finally:
-        ended.set()
-    if not (saved := checkpoints()):
+    """Stops a run at its first checkpoint, as Ctrl-C would, and starts it again."""
+    with patch.object(Watch, "on_save", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        _adapters(project)
+    if not (saved := list(project.students.glob(".work/*/sft/checkpoint-*"))):
         raise Stopped("the interrupted run left no checkpoint")
-    step = saved[0].parent.name
-    return _trained(project)[0], f"went on from {step}"
+    return _trained(project)[0], f"went on from {saved[0].name}"
 
 
 def _debated(project: Project) -> Measure:
