@@ -66,7 +66,7 @@ def case_reviews(project: Project, case_id: str) -> list[Review]:
 
 
 def _standing(history: Iterable[Decision]) -> dict[str, Decision]:
-    latest = {d.turn_id: d for d in history if not (d.second and d.action == "approve")}
+    latest = {d.turn_id: d for d in history if d.supersedes}
     return {turn_id: decision for turn_id, decision in latest.items() if decision.action != "reset"}
 
 
@@ -100,7 +100,7 @@ def decide(
     project: Project,
     case: Case,
     turns: Sequence[Curated],
-    action: Literal["approve", "reject", "edit", "audit"],
+    action: Literal["approve", "reject", "edit"],
     *,
     replies: Sequence[Json] = (),
     reason: str = "",

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..debate.errors import MootError
 from ..debate.lessons import Curated
-from ..debate.replies import reply_lines, schema_for
+from ..debate.replies import Json, reply_lines, schema_for
+from ..debate.transcripts import Decision
 from ..workspace.files import replacing
 from ..workspace.identifiers import Masking, redact
 from ..workspace.project import Project
@@ -55,7 +56,7 @@ def export_sheet(project: Project, found: Iterable[Review], path: Path) -> int:
                     raise MootError(f"more than {MOST_ROWS:,} turns do not fit a sheet; export a filtered queue")
                 failed = "\n".join(check.reason for check in turn.checks if not check.passed)
                 head = [case.id, question, case.answer or "", turn.turn.role, STATUSES[turn.status], failed]
-                cells, key = _cells(turn, masking), f"{turn.turn.id}/{_version(review, turn)}/{case.id}"
+                cells, key = _cells(turn.reply, masking), f"{turn.turn.id}/{len(_history(review, turn))}/{case.id}"
                 yield [*redact(head, masking), *(cells.get(name, "") for name in fields), "", "", key]
 
     with replacing(path) as scratch:
@@ -90,8 +91,8 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
     if (action := _DECISIONS.get(row["yourdecision"].lower())) is None:
         raise BadRow(f"the decision '{row['yourdecision'][:30]}' is unknown; write approve, reject or edit")
     # The cells are compared with the reply as it was exported, which a later edit may have replaced.
-    own = [d for d in review.history if d.turn_id == turn_id and not (d.second and d.action == "approve")]
-    exported = Curated(turn.turn, next((d.reply for d in reversed(own[: int(version)])), None) or turn.turn.reply, None)
+    own = _history(review, turn)
+    exported = next((d.reply for d in reversed(own[: int(version)])), None) or turn.turn.reply
     was, schema = _cells(exported, masking), schema_for(project.protocol.roles[turn.turn.role], ())["properties"]
     changes = {
         n: row[plain(n)] for n in schema if plain(n) in row and row[plain(n)] != cell_text(as_cell(was.get(n, "")))
@@ -102,9 +103,7 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
         raise BadRow("it says edit, and no cell of the reply was changed; change one, or write approve")
     action: Any = "edit" if changes and action != "reject" else action
     settled = turn.rejected if action == "reject" else turn.status in ("approved", "edited")
-    same = action == "reject" or _cells(turn, masking) == _cells(
-        Curated(turn.turn, exported.reply | changes, None), masking
-    )
+    same = action == "reject" or _cells(turn.reply, masking) == _cells(exported | changes, masking)
     if not action or (settled and same):
         return False
     if len(own) != int(version):
@@ -120,12 +119,13 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
     return True
 
 
-def _version(review: Review, turn: Curated) -> int:
-    return sum(d.turn_id == turn.turn.id and not (d.second and d.action == "approve") for d in review.history)
+def _history(review: Review, turn: Curated) -> list[Decision]:
+    """The decisions that have stood on a turn. Their count is its version."""
+    return [d for d in review.history if d.turn_id == turn.turn.id and d.supersedes]
 
 
-def _cells(turn: Curated, masking: Masking) -> dict[str, str]:
+def _cells(reply: Json, masking: Masking) -> dict[str, str]:
     cells: dict[str, list[str]] = {}
-    for name, text in reply_lines(redact(turn.reply, masking)):
+    for name, text in reply_lines(redact(reply, masking)):
         cells.setdefault(name, []).append(text)
     return {name: "\n".join(texts) for name, texts in cells.items()}

@@ -102,6 +102,11 @@ class Decision(Record):
     """Who put this decision back, by undoing a later one of their own."""
     at: str
 
+    @property
+    def supersedes(self) -> bool:
+        """Whether it replaces the decision before it."""
+        return not (self.second and self.action == "approve")
+
 
 class Note(Record):
     """Something recorded about a case: an expert's `reference`, an `escalation`, its `ruling`, or a blind `grade`."""

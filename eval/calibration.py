@@ -58,7 +58,7 @@ class Marked(NamedTuple):
 async def calibrate(runner: Runner, version: Version) -> Calibration | None:
     """Brings the version's calibration up to date. There is none without dev answers that a rule can grade."""
     project, cases = runner.project, dev_cases(runner.project, version)
-    engine = project.config.engine.model_dump(exclude={"batch", "memory_gb"})
+    engine = project.config.engine.identity
     known = [(case.fingerprint, case.answer) for case in cases]
     recipe = digest(known, project.protocol.version, engine, (version.folder / PRECEDENTS).exists())
     if (found := read_calibration(version)) and found.recipe == recipe:

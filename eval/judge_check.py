@@ -82,8 +82,9 @@ def _labelled(path: Path, limit: int | None) -> list[dict[str, str]]:
         if isinstance(fields, BadRow):
             raise MootError(f"{path}, {place}: {fields}")
         row = {_NAMES.get(plain(name), plain(name)): cell_text(value) for name, value in fields.items()}
-        needed, labels = (("answer", "statement"), _STATED) if "statement" in [*rows, row][0] else (_BETTER, _BETTER)
-        if missing := [name for name in ("question", *[*needed][:2], "label") if not row.get(name)]:
+        statements = "statement" in (rows[0] if rows else row)
+        needed, labels = (("answer", "statement"), _STATED) if statements else (("first", "second"), _BETTER)
+        if missing := [name for name in ("question", *needed, "label") if not row.get(name)]:
             raise MootError(
                 f"{path}, {place}: no '{missing[0]}'; give each row a question and a label, "
                 "with either `answer` and `statement`, or `first` and `second`"

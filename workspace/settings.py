@@ -204,6 +204,11 @@ class Engine(Record):
     precision: Precision = "auto"
     four_bit: bool | None = None
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that determine a reply."""
+        return self.model_dump(exclude={"batch", "memory_gb"})
+
 
 class Escalation(Record):
     error_rate: float = Field(default=0.1, gt=0, lt=1)

@@ -118,8 +118,7 @@ class LocalBackend:
         config = team.project.config
         self.name, self.brief, self.concurrency = name, adapter is not None, config.engine.batch
         weights = read_adapter(adapter).weights_hash if adapter else None
-        engine = config.engine.model_dump(exclude={"batch", "memory_gb"})
-        self.identity: object = [config.student.base, weights, engine]
+        self.identity: object = [config.student.base, weights, config.engine.identity]
         self._team, self._adapter = team, adapter
 
     async def attempt(self, call: Call) -> Completion:
