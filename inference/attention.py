@@ -38,11 +38,12 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scoring: Sco
     # Query heads that share a key head become extra queries, so the keys are read once and never copied.
     query = query.reshape(rows, width, key_heads, -1).transpose(1, 2).reshape(rows, key_heads, -1, size)
     scale = scoring.scale or size**-0.5
-    # On a CPU, past a few queries, two plain products are up to three times as fast as PyTorch's fused kernel.
-    if scoring.softcap is None and (width <= 8 or not query.is_cpu):
+    if scoring.softcap is None and not query.is_cpu:
         found = scaled_dot_product_attention(query, key, value, bias, scale=scale)
     elif scoring.softcap is None:
-        found = bias.add(query @ key.mT, alpha=scale).softmax(-1) @ value
+        # On a CPU two plain products beat the fused kernel, and with few queries it is those that should be repacked.
+        scores = query @ key.mT if width > 16 else (key @ query.mT).mT
+        found = bias.add(scores, alpha=scale).softmax(-1) @ value
     else:
         capped = torch.tanh(query @ key.mT * (scale / scoring.softcap))
         found = bias.add(capped, alpha=scoring.softcap).softmax(-1).to(value.dtype) @ value

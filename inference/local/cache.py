@@ -1,5 +1,7 @@
 """The preallocated keys and values of the rows being written, and one step's attention over them."""
 
+import math
+import mmap
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,15 +22,21 @@ class Cache:
         self.layers: list[tuple[Tensor, ...]] = []
         self.slots = self.length = 0
 
-    def resize(self, slots: int, length: int, keep: int) -> None:
-        """Keeps the first `keep` rows. With none kept, the old memory is freed before the new is taken."""
+    def resize(self, slots: int, length: int, keep: list[int]) -> None:
+        """Keeps so many tokens of each first row. With none, the old memory is freed before the new is taken."""
         shape, self.layers = self._shape, []
         self.data = self.data if keep else self.data.new_zeros(0)
-        old, self.data = self.data, self.data.new_zeros(shape.layers, 2, slots, shape.kv_heads, length, shape.head_size)
-        if keep:
-            self.data[:, :, :keep, :, : self.length] = old[:, :, :keep]
+        old, self.data = self.data, self._zeros(shape.layers, 2, slots, shape.kv_heads, length, shape.head_size)
+        for slot, tokens in enumerate(keep):
+            self.data[:, :, slot, :, :tokens] = old[:, :, slot, :, :tokens]
         self.layers = [layer.unbind() for layer in self.data.unbind()]
         self.slots, self.length = slots, length
+
+    def _zeros(self, *sizes: int) -> Tensor:
+        """On a CPU, the system gives a page of them only when it is first written."""
+        if not self.data.is_cpu or not (size := math.prod(sizes) * self.data.itemsize):
+            return self.data.new_zeros(sizes)
+        return torch.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype=self.data.dtype).view(sizes)
 
     def copy(self, source: int, target: int, length: int) -> None:
         self.data[:, :, target, :, :length] = self.data[:, :, source, :, :length]

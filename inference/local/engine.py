@@ -20,6 +20,8 @@ from .writer import Vocabulary, Writer, shared_length
 HEADROOM = 128
 """Cache positions set aside for a reply. The cache grows when one needs more."""
 TRIM_SECONDS = 10
+WORTH_GUESSING = 0.45
+"""What a guessed token costs in a full batch, against a step of its own."""
 WORTH_WAITING = 24
 """A call waits a step to copy this many tokens of its prompt from another row."""
 
@@ -42,7 +44,7 @@ class Engine:
         self._room = min(shape.context, self._capacity - NARROW - 1)
         self._vocabulary = Vocabulary(Chat(base), shape.vocabulary)
         # Past these sizes a step gains no speed, and only delays the rows that are writing.
-        self._step_tokens, self._guess_tokens = (8192, 256) if self._on_gpu else (640, 24)
+        self._step_tokens, self._guess_tokens = (8192, 256) if self._on_gpu else (1280, 1024)
         self._trimmed = time.monotonic()
         self._rows: list[Writer] = []
         self._queue: deque[Writer] = deque()
@@ -81,17 +83,22 @@ class Engine:
 
     def _advance(self) -> None:
         guesses = min(NARROW, self._guess_tokens // len(self._rows))
+        # The fewer the rows, the less a wrong guess costs beside the step itself.
+        least_chance = WORTH_GUESSING * min(1, (len(self._rows) + 4) / 20)
         spare, plans = self._step_tokens, []
         for slot, row in enumerate(self._rows):
             fed = row.tokens[row.cached : row.cached + max(spare, NARROW)]
             spare -= len(fed)
             end = row.cached + len(fed)
-            guessed = row.guess(guesses - len(fed)) if end == len(row.tokens) else []
+            guessed = row.guess(guesses - len(fed), least_chance) if end == len(row.tokens) else []
             logits = max(0, end - max(row.wanted, row.cached)) + len(guessed)
             plans.append((Feed(slot, row.adapter, row.cached, fed + guessed, logits), len(fed), guessed))
         plans.sort(key=lambda plan: plan[0].adapter)
         logits = self._forward([feed for feed, _, _ in plans])
-        best = (logits.argmax(-1) if self._on_gpu else logits.float().numpy().argmax(-1)).tolist()
+        if self._on_gpu:
+            best = logits.argmax(-1).tolist()
+        else:  # NumPy's is far faster, and a few rows at a time stay in the CPU's cache.
+            best = [token for rows in logits.split(4) for token in rows.float().numpy().argmax(-1).tolist()]
         start = 0
         for feed, fed, guessed in plans:
             end = start + feed.logits
@@ -121,7 +128,7 @@ class Engine:
         """Makes room for one more row, unless that would push another out."""
         count, tokens = len(self._rows) + 1, min(tokens, self._room)
         if count == 1 and self.cache.length > 4 * tokens + 1024:
-            self._resize(0, 0, 0)
+            self._resize(0, 0, [])
         length = self.cache.length if tokens + NARROW < self.cache.length else self._length_for(tokens)
         if count > min(self._options.batch, self._capacity // length):
             return False
@@ -144,9 +151,9 @@ class Engine:
             row.evict()
         self._queue.extendleft(reversed(self._rows[slots:]))
         del self._rows[slots:]
-        self._resize(slots, length, len(self._rows) if can_copy else 0)
+        self._resize(slots, length, [row.cached for row in self._rows] if can_copy else [])
 
-    def _resize(self, slots: int, length: int, keep: int) -> None:
+    def _resize(self, slots: int, length: int, keep: list[int]) -> None:
         self._forward.forget_graphs()
         self.cache.resize(slots, length, keep)
 

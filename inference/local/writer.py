@@ -1,6 +1,7 @@
 """One reply being written under its schema's grammar, or its allowed values being scored."""
 
 import json
+from collections import defaultdict
 from functools import cached_property
 
 import numpy
@@ -12,6 +13,7 @@ from ...debate.models import Call
 from ...debate.records import digest
 from ...debate.replies import Json, value_start, write_reply
 from ..chat import Chat
+from .guessing import Guesser, Habits
 
 SAMPLE_TEMPERATURE = 0.7
 CLOSING_TOKENS = 128
@@ -21,6 +23,7 @@ CLOSING_TOKENS = 128
 class Vocabulary:
     def __init__(self, chat: Chat, size: int) -> None:
         self.chat = chat
+        self.habits = defaultdict[int, Habits](Habits)
         self.tokenizer = LLTokenizer(
             chat.tokenizer.backend_tokenizer.to_str(), n_vocab=size, eos_token=chat.end_of_turn
         )
@@ -55,8 +58,7 @@ class Writer:
         self._variants: list[tuple[str, list[int]]] = []
         self._scores: dict[str, float] = {}
         self._fork = 0
-        self._follows: dict[tuple[int, int], int] = {}
-        self._indexed = 2
+        self._guesser = Guesser(vocabulary.habits[adapter], self.prompt_length)
         if self._soft_end < self.prompt_length + min(max_tokens, 32):
             self._fail(
                 f"the prompt has {self.prompt_length:,} tokens, and the model and engine.memory_gb leave room "
@@ -76,16 +78,10 @@ class Writer:
         """The first position whose logits are needed."""
         return self._fork - 1 if self._variants else len(self.tokens) - 1
 
-    def guess(self, count: int) -> list[int]:
-        """Likely next tokens: what followed the last two before. A debate repeats its case's words often."""
-        tokens = self.tokens
-        if self._variants or self._random or count <= 0:
+    def guess(self, count: int, least_chance: float) -> list[int]:
+        if self._variants or self._random:
             return []
-        for index in range(self._indexed, len(tokens)):
-            self._follows[tokens[index - 2], tokens[index - 1]] = index
-        self._indexed = len(tokens)
-        start = self._follows.get((tokens[-2], tokens[-1]))
-        return tokens[start : start + min(count, self._soft_end - len(tokens))] if start else []
+        return self._guesser.guess(self.tokens, min(count, self._soft_end - len(self.tokens)), least_chance)
 
     def advance(self, fed: int, guessed: list[int], logits: Tensor, best: list[int]) -> None:
         """Takes in one step: `fed` known tokens, then `guessed` ones, gave these logits and their best tokens."""
@@ -131,6 +127,7 @@ class Writer:
             self._fail(f"the reply's grammar failed: {self._matcher.get_error().partition(chr(10))[0]}")
         elif self._matcher.is_accepting():
             self.text = self._vocabulary.tokenizer.decode_str(self.tokens[self.prompt_length :])
+            self._guesser.read(self.tokens)
             self._plan_odds()
         elif len(self.tokens) >= min(self._soft_end + 4 * CLOSING_TOKENS, self._hard_end):
             self._fail("the reply did not end in time; raise engine.max_tokens")
