@@ -53,7 +53,7 @@ def main() -> None:
         "curation": {"accept": "checks"},
         "student": {"base": "HuggingFaceTB/SmolLM2-360M-Instruct"},
         # These two only save time on a CPU.
-        "training": {"later_rows": 600},
+        "training": {"later_rows": 300, "later_opinions": 2000},
         "engine": {"max_tokens": 96},
         "notes": NOTES,
     }

@@ -53,9 +53,10 @@ def plan_jobs(project: Project) -> list[Job]:
         data = digest([file_hash(dataset_path(project.datasets, role, part)) for role in roles for part in parts])
         start = jobs[0] if jobs else None
         options = config.training.model_copy(
-            update={"epochs": config.training.later_epochs} if start else {"later_rows": None}
+            update={"epochs": config.training.later_epochs} if start else {"later_rows": None, "later_opinions": None}
         )
         settings = options.model_dump(include=_SHAPE_THE_WEIGHTS)
+        settings |= options.model_dump(include={"later_opinions"}, exclude_none=True)
         recipe = digest(config.student.base, protocol.prompt_version, data, settings, start and start.recipe)
         jobs.append(Job(name, roles, project.datasets, data, options, recipe, start))
     return jobs

@@ -98,11 +98,11 @@ class _Training:
         if not (rows := read_rows(job.files("train"), self.chat, self.limit)):
             raise MootError(f"{job.files('train')[0]}: holds no rows; run `{self.project.command('export')}`")
         most = job.options.later_rows
-        drills = self.drills.rows(job.roles, self.chat, most)
+        drills = self.drills.rows(job.roles, self.chat, job.options.later_opinions or most)
         if most and most < len(rows):
             # The cases that the opinions are on come first, since a case's rows share their prompt's work.
             order = {row.case_id: number for number, row in enumerate(drills)}
-            rows = sorted(rows, key=lambda row: (order.get(row.case_id, most), digest(row.case_id)))[:most]
+            rows = sorted(rows, key=lambda row: (order.get(row.case_id, len(drills)), digest(row.case_id)))[:most]
         for row in drills:
             check_length(f"a row drawn from case {row.case_id}", len(row.tokens), self.limit)
         return rows + drills
@@ -153,7 +153,7 @@ class _Training:
                 data_hash=job.data_hash,
                 recipe=job.recipe,
                 weights_hash=file_hash(result / ADAPTER_WEIGHTS) or "",
-                settings=job.options.model_dump(include={"rank", "dpo", "seed", "later_rows"})
+                settings=job.options.model_dump(include={"rank", "dpo", "seed", "later_rows", "later_opinions"})
                 | chosen
                 | {"precision": str(plan.dtype).removeprefix("torch."), "started_from": job.start and job.start.name},
                 rows=len(rows),

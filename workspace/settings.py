@@ -176,6 +176,7 @@ class Training(Record):
     later_epochs: Amount = 1
     """For the roles that start from the lead's adapter, and so have less to learn."""
     later_rows: Positive | None = None
+    later_opinions: Positive | None = None
     opinions: bool = True
     rank: Positive = 16
     learning_rate: Amount | None = None
