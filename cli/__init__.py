@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from . import ask, data, project, students
+from . import ask, data, debating, project, students
 
 app = typer.Typer(
     help="Distil a debate among API models into small local models that hold the same debate offline.",
@@ -36,11 +36,16 @@ for command in (
     students.judge,
     ask.ask,
     ask.serve,
+    debating.differences,
+    debating.search,
+    debating.tune_prompts,
+    debating.tune_controller,
     students.package,
     project.forget,
     students.check,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
+app.add_typer(debating.rules, name="rules")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -13,6 +13,9 @@ def ask(
     question: Annotated[str | None, Argument(help="With no question and no --cases, opens a prompt.")] = None,
     choice: Annotated[list[str] | None, Option(metavar="TEXT", help="One allowed answer; repeat for each.")] = None,
     context: Annotated[str, Option(metavar="TEXT", help="Facts that the question rests on.")] = "",
+    field: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A fact that rules can test; repeat for each.")
+    ] = None,
     cases: Annotated[
         Path | None, Option(metavar="FILE", help="Answer a file of cases. Running it again resumes.")
     ] = None,
@@ -30,16 +33,19 @@ def ask(
     from . import asking
 
     project = open_project(config, overrides)
-    if cases and (question or choice or context):
+    if cases and (question or choice or context or field):
         raise MootError("--cases brings its own questions, choices and context; leave the others out")
     if out and not cases:
         raise MootError("--out goes with --cases; for one question, redirect the output of --json")
+    if odd := [pair for pair in field or () if not pair.partition("=")[0] or "=" not in pair]:
+        raise MootError(f"--field {odd[0]}: write it as NAME=VALUE")
+    facts = {"context": context, "fields": dict(pair.split("=", 1) for pair in field or ())}
     if cases:
         whole = asking.ask_file(project, cast, cases, out, limit, as_json)
     elif question is not None:
-        whole = asking.ask_one(project, cast, question, choice or [], context, as_json)
+        whole = asking.ask_one(project, cast, question, choice or [], facts, as_json)
     else:
-        whole = asking.prompt(project, cast, context, as_json)
+        whole = asking.prompt(project, cast, facts, as_json)
     raise Exit(0 if whole else 1)
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..debate.errors import MootError
+from ..debate.replies import Json
 from ..debate.transcripts import Transcript, Turn
 from ..inference import Debater
 from ..inference.answers_file import answers_writer
@@ -15,12 +16,12 @@ from ..workspace.reading.choices import trailing_choices
 from .display import line, print_json, show_ending, show_turn
 
 
-def ask_one(project: Project, cast: str | None, question: str, choices: list[str], context: str, as_json: bool) -> bool:
+def ask_one(project: Project, cast: str | None, question: str, choices: list[str], facts: Json, as_json: bool) -> bool:
     with Debater(project, cast) as debater:
-        return _debate(debater, question, choices, context, as_json)
+        return _debate(debater, question, choices, facts, as_json)
 
 
-def prompt(project: Project, cast: str | None, context: str, as_json: bool) -> bool:
+def prompt(project: Project, cast: str | None, facts: Json, as_json: bool) -> bool:
     with Debater(project, cast) as debater, suppress(EOFError, KeyboardInterrupt):
         debater.load()
         say("Ask a question. For multiple choice, write: question | choice | choice. Ctrl-D ends.")
@@ -28,19 +29,19 @@ def prompt(project: Project, cast: str | None, context: str, as_json: bool) -> b
             question, *choices = (part.strip() for part in input("" if as_json else "\n? ").split(" | "))
             try:
                 if question:
-                    _debate(debater, question, choices, context, as_json)
+                    _debate(debater, question, choices, facts, as_json)
             except MootError as error:
                 say(f"Error: {error}", "red")
     return True
 
 
-def _debate(debater: Debater, question: str, choices: list[str], context: str, as_json: bool) -> bool:
+def _debate(debater: Debater, question: str, choices: list[str], facts: Json, as_json: bool) -> bool:
     def show(turn: Turn) -> None:
         show_turn(turn.role, turn.model, turn.reply)
 
     if not choices:
         question, choices = trailing_choices(question)
-    transcript = debater.ask(question, choices, context, None if as_json else show)
+    transcript = debater.ask(question, choices, on_turn=None if as_json else show, **facts)
     print_json(transcript) if as_json else show_ending(transcript)
     return transcript.status == "complete"
 

@@ -10,7 +10,7 @@ from ..data_gen.spreadsheet import export_sheet, import_sheet
 from ..debate.cases import LETTERS
 from ..debate.errors import MootError
 from ..debate.lessons import Curated
-from ..debate.replies import Json, schema_for
+from ..debate.replies import Json
 from ..workspace.progress import say_some
 from ..workspace.project import Project
 from .display import line, show_case, show_turn
@@ -93,7 +93,7 @@ def _show(review: Review) -> None:
 
 def _edited(project: Project, review: Review, curated: Curated) -> Json:
     line(f"Editing the {curated.turn.role}. Press Enter to keep a field as it is.")
-    return _ask(schema_for(project.protocol.roles[curated.turn.role], review.case.choices), curated.reply, "")
+    return _ask(project.protocol.schema(curated.turn.role, review.case, curated.turn.inputs), curated.reply, "")
 
 
 def _ask(schema: Json, value: Any, label: str) -> Any:

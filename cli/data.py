@@ -26,7 +26,7 @@ def cases(
     from ..workspace.progress import say
     from .display import line, print_json, show_case
 
-    project = open_project(None if file and config == CONFIG and not config.exists() else config, overrides)
+    project = open_project(config, overrides, optional=bool(file))
     reading = take_in(project, [(file, None)] if file else ())
     for case in reading.cases[: limit or (None if as_json else SHOWN)]:
         if as_json:
@@ -103,7 +103,6 @@ def transcripts(
     from itertools import islice
 
     from ..debate.errors import MootError
-    from ..inference.debater import latest_ruling
     from .display import line, print_json, show_case, show_ending, show_turn
 
     project, count = open_project(config, overrides), 0
@@ -120,7 +119,7 @@ def transcripts(
         else:
             said = " ".join((transcript.error or transcript.conclusion).split())[:100]
             line(f"{transcript.case_id}  {transcript.cast}  {transcript.status}  {said}")
-    if case and count and not as_json and (ruling := latest_ruling(project, case)):
+    if case and count and not as_json and (ruling := project.store.ruling(case)):
         show_turn("ruling", f"{ruling.curator}, {ruling.at}", ruling.value)
     if case and not count:
         raise MootError(f"there is no transcript of case '{case}'; `{project.command('transcripts')}` lists the ids")

@@ -51,12 +51,24 @@ def show_turn(role: str, model: str, reply: Json) -> None:
         console.print(Padding(Text.assemble((f"{field}: ", "dim"), printable(text)), (0, 0, 0, 2), expand=False))
 
 
+def show_passage(passage: Json) -> None:
+    line(f"[{passage['id']}] {passage['source']}, {passage['place']} (found by {passage['found']})", "bold")
+    line(f"{passage['text']}\n")
+
+
 def show_ending(transcript: Transcript) -> None:
     line()
     for opinion in transcript.opinions:
         line(f"{opinion.role}'s opinion: {opinion.summary()}", "dim")
     if transcript.overruled:
         line(f"Pooled, the evidence overrules '{transcript.overruled}'. {transcript.reasoning}")
+    for link in transcript.path:
+        line(link.summary(), "dim")
+    cited = dict.fromkeys(name for link in transcript.path for name in link.evidence)
+    for passage in filter(None, map(transcript.passages.get, cited)):
+        line(f"[{passage['id']}] {passage['source']}, {passage['place']}", "dim")
+    for notice in transcript.notices:
+        line(notice)
     if transcript.error and transcript.status != "failed":
         line(transcript.error, "yellow")
     if transcript.confidence is not None:

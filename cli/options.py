@@ -24,7 +24,8 @@ CastName = Annotated[
 ]
 
 
-def open_project(config: Path | None, overrides: list[str] | None) -> "Project":
+def open_project(config: Path | None, overrides: list[str] | None, *, optional: bool = False) -> "Project":
+    """With `optional`, the defaults stand in for a `moot.yaml` that is not there."""
     from ..workspace.project import Project
 
-    return Project(config, overrides or ())
+    return Project(None if optional and config == CONFIG and not CONFIG.exists() else config, overrides or ())

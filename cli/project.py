@@ -26,7 +26,7 @@ def demo(
 
 
 def init(
-    recipe: Annotated[str, Argument(help="starter, medqa, gsm8k or demo.")] = "starter",
+    recipe: Annotated[str, Argument(help="starter, panel, committee, rounds, medqa, gsm8k or demo.")] = "starter",
     config: Config = CONFIG,
     overrides: Set = None,
 ) -> None:
@@ -74,6 +74,8 @@ def status(config: Config = CONFIG, overrides: Set = None, as_json: AsJson = Fal
     line(f"Rows:      {counts(found.rows)}{stale * (bool(found.rows) and not found.exported)}")
     line(f"Students:  {', '.join(found.students) or 'none'}{stale * (bool(found.students) and not found.trained)}")
     line(f"Report:    {found.report or 'none'}")
+    if found.health:
+        line(f"Health:    {', '.join(f'{name} {value:.2f}' for name, value in found.health.items())}")
     if found.spending:
         rows = [
             (

@@ -96,6 +96,7 @@ def package(
     precedents: Annotated[
         bool, Option("--with-precedents", help="Add the training questions and rulings that the arbiter consults.")
     ] = False,
+    documents: Annotated[bool, Option("--with-documents", help="Add the documents that the debate cites.")] = False,
     config: Config = CONFIG,
     overrides: Set = None,
 ) -> None:
@@ -109,7 +110,9 @@ def package(
     folder = folder or project.workdir / "packages" / f"{version.name}-{target}"
     from ..inference.packages import package
 
-    package(project, target, folder, precedents=precedents)
+    package(project, target, folder, precedents=precedents, documents=documents)
+    if not documents and project.protocol.options.documents:
+        line("The documents are your data, so they are left out; --with-documents adds them.")
     if not precedents and (version.folder / PRECEDENTS).exists():
         line(
             "The precedents are your data, so they are left out, and the score may differ; --with-precedents adds them."

@@ -42,6 +42,8 @@ async def attempt(runner: Runner, limit: int | None) -> Attempted:
         raise MootError(
             f"students {version.name} answer alone, so only a live teacher can refine them; set teacher.model"
         )
+    if not live and not project.protocol.corrections:
+        raise MootError("this debate's approved turns cannot correct new answers; set teacher.model to a live teacher")
     taught = {case.id: case for case, _, transcript in project.store.taught("train") if transcript.status == "complete"}
     leaked = leaks(project.store.placements())
     cases = sorted((case for case in taught.values() if case.id not in leaked), key=lambda case: digest(case.id))[

@@ -38,6 +38,8 @@ class _Collector:
         self.backend = backend
         self.name, self.brief, self.identity = backend.name, backend.brief, backend.identity
         self.attempts = self.concurrency = 1
+        self.when: str | None = backend.when
+        self.latency_budget: float | None = None
         self.calls: dict[str, Call] = {}
         self.tries = Counter[str]()
         self.faults: dict[str, Failure] = {}

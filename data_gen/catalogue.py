@@ -82,7 +82,7 @@ class Catalogue:
     def update(self, case_id: str) -> None:
         old, start = self._places.get(case_id, range(0)), self._size
         self._table[_COLUMNS.index("live"), old.start : old.stop] = 0
-        for review in reviews(self._project, None, case_id, self.seen) if case_id else ():
+        for review in reviews(self._project, None, case_id, self.seen):
             if review.case.split != "test":
                 self._add(review)
         self._places[case_id] = range(start, self._size)

@@ -1,7 +1,7 @@
 """Automatic checks on each turn, people's decisions, and what the two accept."""
 
 import getpass
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,9 +9,10 @@ from ..debate.answers import is_right
 from ..debate.cases import Case, Split
 from ..debate.errors import InvalidReply, MootError
 from ..debate.lessons import Acceptance, Check, Curated
+from ..debate.protocol import TASK, Protocol
 from ..debate.records import digest
-from ..debate.replies import Json, check_reply
-from ..debate.transcripts import Decision, Transcript, Turn, now
+from ..debate.replies import Json
+from ..debate.transcripts import Decision, Transcript, Turn, now, standing
 from ..workspace.project import Project
 
 STATUSES = {
@@ -54,20 +55,21 @@ def reviews(
     """Each complete transcript of a split, with its checks and, unless `blind`, the decisions that stand."""
     seen = {} if seen is None else seen
     for case, source, transcript in project.store.taught(split, case_id):
-        if transcript.status == "complete" and transcript.protocol == project.protocol.name:
+        if transcript.status == "complete" and _is_ours(project.protocol, transcript):
             history = project.store.decisions(case.id)
-            standing, place = _standing(() if blind else history), hash((case.id, source))
-            turns = [_curate(project, case, turn, standing.get(turn.id), seen, place) for turn in transcript.turns]
+            decided, place = standing(() if blind else history), hash((case.id, source))
+            turns = [_curate(project, case, turn, decided.get(turn.id), seen, place) for turn in transcript.turns]
             yield Review(case, source, transcript, turns, history)
 
 
+def _is_ours(protocol: Protocol, transcript: Transcript) -> bool:
+    """Whether today's protocol has every role and task that the debate had."""
+    jobs = {job for turn in transcript.turns for job in (turn.role, turn.inputs.get(TASK, turn.role))}
+    return transcript.protocol == protocol.name and jobs <= protocol.forms.keys()
+
+
 def case_reviews(project: Project, case_id: str) -> list[Review]:
-    return list(reviews(project, None, case_id)) if case_id else []
-
-
-def _standing(history: Iterable[Decision]) -> dict[str, Decision]:
-    latest = {d.turn_id: d for d in history if d.supersedes}
-    return {turn_id: decision for turn_id, decision in latest.items() if decision.action != "reset"}
+    return list(reviews(project, None, case_id))
 
 
 def _curate(project: Project, case: Case, turn: Turn, decision: Decision | None, seen: Seen, place: int) -> Curated:
@@ -83,7 +85,7 @@ def _curate(project: Project, case: Case, turn: Turn, decision: Decision | None,
 
 def _checks(project: Project, case: Case, turn: Turn, seen: Seen, place: int) -> Iterator[Check]:
     try:
-        check_reply(project.protocol.roles[turn.role], turn.reply, case.choices)
+        project.protocol.check(turn.role, case, turn.inputs, turn.reply)
     except InvalidReply as error:
         yield Check(name="valid", passed=False, reason=f"does not fit the role's reply form: {error}")
         return
@@ -113,7 +115,7 @@ def decide(
         turn, kept = curated.turn, curated.reply if action == "approve" else None
         if action == "edit":
             try:
-                kept = check_reply(project.protocol.roles[turn.role], replies[number], case.choices)
+                kept = project.protocol.check(turn.role, case, turn.inputs, replies[number])
             except InvalidReply as error:
                 raise MootError(f"the {turn.role}'s edit was not saved: {error}") from None
         decisions.append(
@@ -137,7 +139,9 @@ def doubt(project: Project, review: Review) -> int:
     stances = {said for turn in turns if (said := project.protocol.stance(turn))}
     disagree = len({answer for answer, _ in stances}) > 1 or any(value < 0 for _, value in stances)
     unsure = any(max((turn.odds or {"": turn.reply.get("confidence", 1)}).values()) < 0.7 for turn in turns)
-    return 4 * (not all(turn.passed for turn in review.turns)) + 2 * disagree + unsure
+    return (
+        4 * (not all(turn.passed for turn in review.turns)) + 2 * disagree + (unsure or bool(review.transcript.flags))
+    )
 
 
 def queue(project: Project) -> list[str]:

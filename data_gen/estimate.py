@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass
 
+from ..debate.budget import likely_tokens, text_bytes
 from ..debate.holding import hold
 from ..debate.models import Call, Cast, Completion
 from ..debate.replies import Json, write_reply
 from ..inference.api.backend import ApiBackend
-from ..inference.api.prices import likely_tokens, text_bytes
-from ..inference.recorded import call_key
+from ..inference.recorded import call_key, routed
 from ..inference.runner import Runner
 from ..workspace.store import Store
 from .batches import DISCOUNT
@@ -36,7 +36,7 @@ class Estimate:
         return (
             f"{self.cases - self.already_done:,} of {self.cases:,} cases to debate: about {self.calls:,} calls, "
             f"{self.tokens_in:,} tokens in, {self.tokens_out:,} out, and {cost}.\n"
-            "Send-backs and a reasoning model's thinking add to this. After `--limit 20`, it uses real reply lengths."
+            "More rounds and a reasoning model's thinking add to this. After `--limit 20`, it uses real reply lengths."
         )
 
 
@@ -47,30 +47,32 @@ class _Placeholder:
         self._backends, self._reply_tokens, self._store, self._estimate = backends, reply_tokens, store, estimate
 
     async def __call__(self, call: Call) -> Completion:
-        for backend in self._backends:
+        for backend in (backends := routed(self._backends, call)):
             if stored := self._store.reply(call_key(backend, call)):
                 return stored
-        estimate, rates = self._estimate, self._backends[0].rates
+        estimate, rates = self._estimate, backends[0].rates
         tokens_in = likely_tokens(text_bytes(call.messages) + len(json.dumps(call.schema)))
         estimate.calls += 1
         estimate.tokens_in += tokens_in
         estimate.tokens_out += self._reply_tokens
         if estimate.cost is not None:
             estimate.cost = estimate.cost + rates.cost(tokens_in, self._reply_tokens) if rates else None
-        return Completion(text=write_reply(_example(call.schema, ["abc " * self._reply_tokens])), model="")
+        return Completion(text=write_reply(example(call.schema, ["abc " * self._reply_tokens])), model="")
 
 
-def _example(schema: Json, prose: list[str]) -> Json:
+def example(schema: Json, prose: list[str]) -> Json:
     """A value that fits the schema. The first free text takes the whole of `prose`."""
 
     def fill(node: Json) -> object:
         if "enum" in node:
             return node["enum"][0]
         if "properties" in node:
-            return _example(node, prose)
+            return example(node, prose)
         if node.get("type") == "string":
             return prose.pop() if prose else "abc"
-        return {"array": [], "boolean": True}.get(node.get("type", ""), 1)
+        if "items" in node:
+            return [fill(node["items"]) for _ in range(node.get("minItems", 0))]
+        return True if node.get("type") == "boolean" else node.get("minimum", 1)
 
     return {name: fill(schema["properties"][name]) for name in schema.get("required", ())}
 

@@ -109,7 +109,7 @@ def _not_accepted(project: Project, review: Review) -> Iterator[str]:
         if turn.rejected:
             yield "turns rejected by a person"
         elif not turn.checks[0].passed:
-            yield "turns in another reply form than the config's `debate.form`"
+            yield "turns in another reply form than the config's `debate` settings give"
         elif not turn.accepted:
             yield (
                 "turns awaiting approval" if project.config.curation.accept == "human" else "turns that failed a check"

@@ -45,8 +45,10 @@ class Generated:
 def teacher_recipe(project: Project) -> str:
     """Changes with anything that could change a teacher's debate."""
     teacher = project.config.teacher
-    players = [teacher.endpoints(role)[0].identity for role in project.protocol.roles]
-    return digest(project.protocol.version, players, teacher.solo)
+    endpoints = [teacher.endpoints(role) for role in project.protocol.roles]
+    players = [next(endpoint.identity for endpoint in own if not endpoint.when) for own in endpoints]
+    routes = [[[endpoint.when, endpoint.identity] for endpoint in own if endpoint.when] for own in endpoints]
+    return digest(project.debate_version, players, routes, teacher.solo)
 
 
 def pending_cases(project: Project, cases: list[Case]) -> list[Case]:
@@ -78,6 +80,8 @@ async def generate(runner: Runner, limit: int | None = None, *, batch: bool = Fa
     with project.lock("generate"):
         cast = runner.cast("teacher")
         runner.screen(cast, pending)
+        if pending:
+            await project.library.load()
         project.store.put_cases(cases)
         with bar("Debates", tally.cases, lambda: spent(ledger), tally.already_done) as advance:
 

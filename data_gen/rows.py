@@ -11,11 +11,13 @@ def lessons(project: Project, review: Review) -> list[Lesson]:
     if not all(turn.checks[0].passed for turn in review.turns):
         return []
     if review.transcript.solo:
-        return own_lessons(review.turns)
+        return own_lessons(review.turns, review.case)
     protocol, case = project.protocol, review.case
-    attempts = project.store.attempts(case) if case.split == "train" else ()
-    corrections = (lesson for t in attempts for lesson in protocol.corrections(t.turns, review.turns, case))
-    return [*protocol.lessons(review.turns), *corrections]
+    found = list(protocol.lessons(review.turns, case))
+    if protocol.corrections and case.split == "train":
+        for attempt in project.store.attempts(case):
+            found += protocol.corrections(attempt.turns, review.turns, case)
+    return found
 
 
 def lesson_row(project: Project, review: Review, lesson: Lesson, masking: Masking) -> Json:

@@ -3,7 +3,8 @@
 from ..debate.errors import InvalidReply, MootError
 from ..debate.holding import hold
 from ..debate.models import Cast, Completion
-from ..debate.replies import Json, check_reply, write_reply
+from ..debate.protocol import Protocol
+from ..debate.replies import Answer, Json, check_reply, write_reply
 from ..debate.transcripts import Note, Transcript
 from ..workspace.project import Project
 from .curation import case_reviews, decide
@@ -24,13 +25,20 @@ def packet(project: Project, transcript_id: str) -> Transcript:
     return transcript
 
 
+def can_teach(protocol: Protocol) -> bool:
+    """Whether a ruling fills the lead's form."""
+    return protocol.roles[protocol.lead].model_fields.keys() == Answer.model_fields.keys()
+
+
 async def rule(project: Project, transcript_id: str, fields: Json, curator: str, *, teach: bool) -> None:
     """With `teach`, the case joins the training split, with the ruling as the lead's approved answer."""
     store, protocol, case = project.store, project.protocol, packet(project, transcript_id).case
     try:
-        reply = check_reply(protocol.roles[protocol.lead], fields, case.choices)
+        reply = check_reply(Answer, fields, case.choices)
     except InvalidReply as error:
         raise MootError(f"the ruling was not saved: {error}") from None
+    if teach and not can_teach(protocol):
+        raise MootError(f"the {protocol.lead} writes more than a ruling holds; save the ruling without teaching it")
     known = store.case(case.id)
     same = known if known and known.fingerprint == case.fingerprint else None
     if teach and same and same.split != "train":

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..debate.budget import SUMMARISE
 from ..debate.errors import MootError
 from ..debate.lessons import Curated
-from ..debate.replies import Json, reply_lines, schema_for
+from ..debate.replies import Json, Reply, reply_lines, schema_for
 from ..debate.transcripts import Decision
 from ..workspace.files import replacing
 from ..workspace.identifiers import Masking, redact
@@ -41,7 +42,7 @@ def export_sheet(project: Project, found: Iterable[Review], path: Path) -> int:
     """Returns the number of turns."""
     if path.suffix.lower() != ".xlsx":
         raise MootError(f"{path}: end the name in .xlsx, which keeps each cell as text")
-    schemas = [schema_for(form, ())["properties"] for form in project.protocol.roles.values()]
+    schemas = [schema_for(form, ())["properties"] for form in _forms(project)]
     fields = {name: 12 if "enum" in part else 45 for schema in schemas for name, part in schema.items()}
     masking, count = project.masking(), 0
 
@@ -93,7 +94,7 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
     # The cells are compared with the reply as it was exported, which a later edit may have replaced.
     own = _history(review, turn)
     exported = next((d.reply for d in reversed(own[: int(version)])), None) or turn.turn.reply
-    was, schema = _cells(exported, masking), schema_for(project.protocol.roles[turn.turn.role], ())["properties"]
+    was, schema = _cells(exported, masking), _fields(project, review, turn)
     changes = {
         n: row[plain(n)] for n in schema if plain(n) in row and row[plain(n)] != cell_text(as_cell(was.get(n, "")))
     }
@@ -117,6 +118,16 @@ def _take(project: Project, row: dict[str, str], masking: Masking, curator: str 
     }
     decide(project, review.case, [turn], action, **details)
     return True
+
+
+def _forms(project: Project) -> list[type[Reply]]:
+    """Only a debate with a context budget has summaries."""
+    protocol = project.protocol
+    return [form for name, form in protocol.forms.items() if name != SUMMARISE or protocol.options.context_tokens]
+
+
+def _fields(project: Project, review: Review, curated: Curated) -> Json:
+    return project.protocol.schema(curated.turn.role, review.case, curated.turn.inputs)["properties"]
 
 
 def _history(review: Review, turn: Curated) -> list[Decision]:

@@ -56,7 +56,7 @@ class Team:
 
     def find(self, case_id: str, source: str | None, *, blind: bool = False) -> Review | None:
         """None where the case's text has changed since it was debated, which takes it out of the queues."""
-        found = reviews(self.project, None, case_id, self.catalogue.seen, blind=blind) if case_id else ()
+        found = reviews(self.project, None, case_id, self.catalogue.seen, blind=blind)
         if not (review := next((r for r in found if source in (None, r.source)), None)):
             self.catalogue.update(case_id)
         return review

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Literal, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Self
 
 from .errors import MootError
 from .records import Record, digest
@@ -37,10 +37,17 @@ class Case(Record):
     topic: str | None = None
     required: tuple[str, ...] = ()
     """Statements that a good answer in prose makes."""
+    fields: dict[str, Any] = {}
+    """Named values for rules, such as `patient.alt`. The context ends with them, so that models see them too."""
 
     @classmethod
-    def of(cls, question: str, choices: Sequence[str] = (), context: str = "") -> Self:
+    def of(
+        cls, question: str, choices: Sequence[str] = (), context: str = "", fields: Mapping[str, Any] | None = None
+    ) -> Self:
         """A checked case with no reference answer, named after its text."""
+        flat = dict(_flattened(fields or {}, ""))
+        if not context.endswith(lines := "\n".join(f"{name}: {_plain(value)}" for name, value in flat.items())):
+            context = f"{context}\n\n{lines}".lstrip()
         if not question.strip():
             raise MootError("the question is empty; write one")
         if isinstance(choices, str) or len(choices) == 1 or len(choices) > len(LETTERS):
@@ -51,11 +58,15 @@ class Case(Record):
         if size > MAX_CASE_CHARS:
             raise MootError(f"the case has {size:,} characters and the limit is {MAX_CASE_CHARS:,}; shorten it")
         name = digest(question, context, list(choices))[:12]
-        return cls(id=name, question=question, choices=tuple(choices), context=context)
+        return cls(id=name, question=question, choices=tuple(choices), context=context, fields=flat)
 
     def blind(self) -> "Case":
         """All that a model may see."""
-        return Case(id=self.id, question=self.question, choices=self.choices, context=self.context)
+        return Case(id=self.id, question=self.question, choices=self.choices, context=self.context, fields=self.fields)
+
+    @property
+    def text(self) -> str:
+        return "\n".join((self.context, self.question, *self.choices))
 
     @property
     def fingerprint(self) -> str:
@@ -72,6 +83,26 @@ class Case(Record):
     def lettered(self) -> bool:
         """Whether a choice refers to others, which then need their letters and order."""
         return any(_REFERS_TO_OTHERS.search(choice) for choice in self.choices)
+
+
+def field_name(name: str) -> str:
+    """As rules write it: "Claim Amount" is `claim_amount`."""
+    return re.sub(r"[^\w.]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def _flattened(fields: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{field_name(str(name))}.")
+        elif value is not None and value != "":
+            plain = [*map(_plain, value)] if isinstance(value, list | tuple) else _plain(value)
+            yield prefix + field_name(str(name)), plain
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_plain, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def terms(text: str) -> list[str]:

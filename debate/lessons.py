@@ -1,9 +1,11 @@
 """What curation makes of a transcript: checks on its turns, and lessons for the students."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from .answers import same_answer
+from .cases import Case
 from .records import Record
 from .replies import Json
 from .transcripts import Decision, Turn
@@ -64,6 +66,27 @@ def own_lesson(curated: Curated, side: str | None = None) -> Lesson:
     return Lesson(turn.role, turn.inputs, curated.reply, curated, worse=worse, side=side)
 
 
-def own_lessons(turns: Sequence[Curated]) -> list[Lesson]:
+def own_lessons(turns: Sequence[Curated], case: Case) -> list[Lesson]:
     """Each accepted turn teaches its own role."""
     return [own_lesson(curated) for curated in turns if curated.accepted]
+
+
+def upheld_lessons(turns: Sequence[Curated], case: Case) -> Iterator[Lesson]:
+    """Each accepted turn teaches its own role, unless the last turn overturned its answer.
+
+    An overturned turn learns the last turn's words instead, if those fill its form.
+    """
+    final = turns[-1]
+    ended_on = None if final.rejected else final.reply.get("answer")
+    for curated in turns:
+        answer = curated.reply.get("answer")
+        overturned = answer and ended_on and same_answer(answer, ended_on, case.choices) is False
+        if curated.accepted == "edited" or (curated.accepted and not overturned):
+            yield own_lesson(curated)
+        elif overturned and final.accepted and curated.reply.keys() <= final.reply.keys():
+            target = {name: final.reply[name] for name in curated.reply}
+            yield Lesson(curated.turn.role, curated.turn.inputs, target, final, worse=curated.turn.reply)
+
+
+def consistency(fault: str | None) -> Check:
+    return Check(name="consistent", passed=not fault, reason=fault or "the reply agrees with itself")

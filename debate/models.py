@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from .cases import Case
 from .records import Record
 from .replies import Json
 
 if TYPE_CHECKING:
     from .pooling import Pooling
+    from .triage import Triage
 
 Message = dict[str, str]
 
@@ -25,6 +27,7 @@ class Call:
     """0 is the model's usual reply; each higher number is another draw."""
     odds: str | None = None
     """A field with a fixed set of values, whose probabilities are wanted."""
+    case: Case | None = None
 
     @property
     def rated(self) -> list[str]:
@@ -66,3 +69,4 @@ class Cast:
     solo: bool = False
     """Whether the first role answers alone, with no debate."""
     pooling: "Pooling | None" = None
+    triage: "Triage | None" = None

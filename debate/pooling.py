@@ -32,6 +32,11 @@ def usual_weight(signal: str) -> float:
     return 0.25 if signal.endswith(opinion_signal("")) else 1.0
 
 
+def softmax(scores: Sequence[float]) -> list[float]:
+    odds = [math.exp(score - max(scores)) for score in scores]
+    return [share / sum(odds) for share in odds]
+
+
 class Evidence(NamedTuple):
     answers: list[str | None]
     """The choices, or else the answers that were written and None for any other."""
@@ -43,9 +48,7 @@ class Evidence(NamedTuple):
         weighted = [
             [weights.get(name, usual_weight(name)) * v for v in values] for name, values in self.signals.items()
         ]
-        scores = [sum(row[index] for row in weighted) for index in range(len(self.answers))]
-        odds = [math.exp(score - max(scores)) for score in scores]
-        return [share / sum(odds) for share in odds]
+        return softmax([sum(row[index] for row in weighted) for index in range(len(self.answers))])
 
     def verdict(self, weights: dict[str, float], written: str | None) -> tuple[str, float]:
         """The likeliest answer and its probability. The one that the debate ended on wins a tie."""
@@ -55,10 +58,11 @@ class Evidence(NamedTuple):
 
 def gather_evidence(stance: Stance, case: Case, turns: Sequence[Turn], opinions: Sequence[Opinion]) -> Evidence | None:
     """None where the answers are prose, which no rule can compare."""
-    turns = [turn for turn in turns if GIVEN not in turn.inputs]
-    latest = {turn.role: turn.inputs for turn in turns}
-    # A role's earlier rounds are superseded; several samples on the same inputs share its voice.
-    taken = [(turn.role, said) for turn in turns if turn.inputs == latest[turn.role] and (said := stance(turn))]
+    stances = [(turn, said) for turn in turns if GIVEN not in turn.inputs and (said := stance(turn))]
+    # A later round supersedes a role's own answer, or its view of the same answer. Several samples share its voice.
+    voices = [(turn.role, None if "answer" in turn.reply else said[0]) for turn, said in stances]
+    latest = {voice: turn.inputs for voice, (turn, _) in zip(voices, stances, strict=True)}
+    taken = [(t.role, said) for voice, (t, said) in zip(voices, stances, strict=True) if t.inputs == latest[voice]]
     answers = list(dict.fromkeys(case.choices))
     for _, (answer, _) in () if answers else taken:
         if same_answer(answer, answer) is None:

@@ -1,80 +1,159 @@
 """A protocol: a debate's roles and prompts, the function that tells it, and what its turns mean."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from .cases import Case
-from .lessons import Check, Curated, Lesson, own_lessons
+from .budget import SUMMARISE, Summary
+from .cases import LETTERS, Case
+from .lessons import Check, Curated, Lesson, upheld_lessons
+from .library import Library
 from .models import Message
+from .options import Options
 from .pooling import GIVEN, Precedent, Stance, own_answer
 from .prompts import Prompts
-from .records import Record, digest
-from .replies import Json, Reply
+from .records import digest
+from .replies import Json, Reply, check_reply, reply_lines, schema_for
 from .transcripts import Outcome, Turn
 
 if TYPE_CHECKING:
     from .holding import Debate
 
+TASK = "task"
+"""The input that gives a role another job than its usual one, with that job's own form and templates."""
+AIDS = ("hints", "cautions", "precedents")
+"""The inputs that any turn can have, beside those that its protocol gives."""
+
+Run = Callable[["Debate"], Awaitable[Outcome]]
 View = Literal["question", "choices", "precedents"]
 """An opinion's prompt holds the question alone, or with its choices, or after rulings on similar cases."""
 
 
-class Options(Record):
-    """The config's `debate` section. A protocol extends it with settings of its own."""
+@dataclass(frozen=True)
+class Controller:
+    """How a protocol that chooses its own next step learns to choose better."""
 
-    wording: Literal["general", "medical"] = "general"
-    guidelines: tuple[str, ...] = ()
-    prompts: Path | None = None
+    explore: Callable[[int], Run]
+    """The debate with steps drawn at random, from a seed."""
+    fit: Callable[[Sequence[tuple[Outcome, float]]], Json]
+    """A policy, from explored debates and the quality of each one's answer."""
+    follow: Callable[[Json], Run]
+    """The debate under a policy. An empty one is the fixed controller."""
+    reward: Callable[[Outcome, float], float]
 
 
 @dataclass(frozen=True)
 class Protocol:
     name: str
-    run: Callable[["Debate"], Awaitable[Outcome]]
+    run: Run
     roles: Mapping[str, type[Reply]]
-    """Each role's schema. The first role is the lead: it can answer a case alone."""
-    templates: Path
-    options: Options
+    """Each role's schema. The first role is the lead: it can answer a case alone. The last one decides."""
+    templates: Sequence[Path] = ()
+    options: Options = field(default_factory=Options)
+    tasks: Mapping[str, type[Reply]] = field(default_factory=dict)
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """For a role with no templates of its own, the name of those that it shares."""
+    occasional: tuple[str, ...] = ()
+    """The roles that many debates do without, so that there may be nothing to train them on."""
     checks: Callable[[Turn, Case], Iterable[Check]] = lambda turn, case: ()
-    lessons: Callable[[Sequence[Curated]], Iterable[Lesson]] = own_lessons
-    corrections: Callable[[Sequence[Turn], Sequence[Curated], Case], Iterable[Lesson]] = lambda *_: ()
+    lessons: Callable[[Sequence[Curated], Case], Iterable[Lesson]] = upheld_lessons
+    corrections: Callable[[Sequence[Turn], Sequence[Curated], Case], Iterable[Lesson]] | None = None
     """Lessons from the students' own turns on a case, and the teacher's curated turns on it."""
     stance: Stance = own_answer
     views: Mapping[str, View] = field(default_factory=dict)
     """The roles whose students also give an opinion, and what each is shown for it."""
+    compares: bool = False
+    """Whether it asks its library for similarities, and so needs the embedder even with no documents."""
+    controller: Controller | None = None
+    library: Library = field(default_factory=Library)
+    changed: Mapping[str, str] = field(default_factory=dict)
+    """Templates under trial, by name."""
 
     @property
     def lead(self) -> str:
         return next(iter(self.roles))
 
+    @property
+    def decider(self) -> str:
+        return next(reversed([*self.roles]))
+
+    @cached_property
+    def forms(self) -> dict[str, type[Reply]]:
+        """Of every role and task."""
+        return {**self.roles, **self.tasks, SUMMARISE: Summary}
+
     @cached_property
     def prompts(self) -> Prompts:
-        folders = [self.templates, *filter(None, [self.options.prompts])]
-        return Prompts(folders, self.options.wording, dict(self.options))
+        return Prompts([*self.templates, *filter(None, [self.options.prompts])], self.changed)
 
     @cached_property
     def prompt_version(self) -> str:
         """Changes with whatever a student is shown or must write."""
-        fields = {role: list(form.model_fields) for role, form in self.roles.items()}
+        fields = {name: list(form.model_fields) for name, form in {**self.roles, **self.tasks}.items()}
         return digest(self.name, self.prompts.brief_version, fields)[:12]
 
     @cached_property
     def version(self) -> str:
-        """Changes with whatever could change any cast's debate."""
-        instructions = [self.prompts.instructions(role) for role in self.roles]
-        return digest(self.prompt_version, instructions, self.options.model_dump(mode="json", exclude={"prompts"}))
+        """Changes with any prompt or setting that could change a cast's debate."""
+        instructions = [self.instructions(self.decider, {TASK: task}) for task in self.tasks]
+        instructions += [self.instructions(role, {}) for role in self.roles]
+        settings = self.options.model_dump(mode="json", exclude={"prompts", "documents", "rules"})
+        return digest(self.prompt_version, instructions, settings)
+
+    def schema(self, role: str, case: Case, inputs: Json) -> Json:
+        choices = [inputs[GIVEN]] if GIVEN in inputs else case.choices
+        return schema_for(self.forms[inputs.get(TASK, role)], choices, inputs)
+
+    def check(self, role: str, case: Case, inputs: Json, fields: object) -> Json:
+        """The reply in its stored form. Raises `InvalidReply`."""
+        return check_reply(self.forms[inputs.get(TASK, role)], fields, case.choices, inputs)
 
     def messages(self, role: str, case: Case, inputs: Json, *, brief: bool) -> list[Message]:
-        return self.prompts.render(role, case, inputs, brief=brief, template="explain" if GIVEN in inputs else role)
+        job = "explain" if GIVEN in inputs else inputs.get(TASK, role)
+        own = {name: value for name, value in inputs.items() if name not in (*AIDS, TASK)}
+        shown = self._show(self.prompts.first(job, self.kinds.get(job, job), "any.shown"), case, own | {"inputs": own})
+        if aids := {name: inputs[name] for name in AIDS if inputs.get(name)}:
+            shown = f"{self._show('aids.shown.jinja', case, dict.fromkeys(AIDS, ()) | aids)}\n\n{shown}"
+        return _chat(_brief(role) if brief else self.instructions(role, inputs), shown)
 
     def opinion_messages(self, role: str, case: Case, precedents: Sequence[Precedent]) -> list[Message]:
         shown = {"view": self.views[role], "precedents": [precedent.reasoning for precedent in precedents]}
-        return self.prompts.render(role, case, shown, brief=True, template="opinion")
+        return _chat(_brief(role), self._show("opinion.jinja", case, shown))
+
+    def instructions(self, role: str, inputs: Json) -> str:
+        job = inputs.get(TASK, role)
+        if (role, job) not in self._instructions:
+            form = self.forms[job]
+            about = {"role": role, "job": inspect.cleandoc(form.__doc__ or ""), "schema": schema_for(form, ())}
+            about["descriptions"] = {name: part.description for name, part in form.model_fields.items()}
+            self._instructions[role, job] = self.prompts.fill(self.instructing(job), dict(self.options) | about)
+        return self._instructions[role, job]
+
+    def instructing(self, job: str) -> str:
+        """The name of the template that instructs a role or a task."""
+        stems = (job, self.kinds.get(job, job), "any")
+        return self.prompts.first(*(f"{stem}.{words}" for stem in stems for words in (self.options.wording, "general")))
+
+    @cached_property
+    def _instructions(self) -> dict[tuple[str, str], str]:
+        return {}
+
+    def _show(self, template: str, case: Case, values: Mapping[str, object]) -> str:
+        return self.prompts.fill(template, {"case": case.blind(), "letters": LETTERS, **values})
+
+
+def _brief(role: str) -> str:
+    return f"You are the {role}."
+
+
+def _chat(system: str, user: str) -> list[Message]:
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
 
 
 def conclude(reply: Json, **fields: Any) -> Outcome:
-    """The outcome that a reply's `answer` and `reasoning` give."""
-    return Outcome(answer=reply["answer"], reasoning=reply.get("reasoning", ""), **fields)
+    """The outcome that a reply gives. Where it has no `reasoning`, its other fields are that."""
+    others = (f"{name}: {text}" for name, text in reply_lines(reply) if name != "answer")
+    return Outcome(answer=reply["answer"], reasoning=reply.get("reasoning") or "\n".join(others), **fields)

@@ -2,16 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .answers import find_choice
 from .errors import InvalidReply, explain
 
 Json = dict[str, Any]
+
+NOTHING = "none"
+"""What a role cites when it has nothing to cite."""
 
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)|\A[^{]*?</think>", re.S)
 
@@ -27,6 +30,12 @@ def _label(value: object) -> object:
 
 
 Text = Annotated[str, AfterValidator(_not_blank)]
+AS_NUMBER = BeforeValidator(lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value)
+"""Lets a `Literal` field take "3" for 3."""
+Score = Annotated[Literal[1, 2, 3, 4, 5], AS_NUMBER]
+Confidence = Annotated[float, Field(ge=0, le=1)]
+Citation = Annotated[str, BeforeValidator(lambda value: str(value).strip("[] ").lower() or NOTHING)]
+"""A passage's id, which models often put in brackets."""
 AS_LABEL = BeforeValidator(_label)
 """Lets a `Literal` field take "Send back" for `send_back`, and "Minor revision" for `minor`."""
 
@@ -36,16 +45,59 @@ class Reply(BaseModel):
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
-
-def schema_for(form: type[Reply], choices: Sequence[str]) -> Json:
-    schema = _schema(form)
-    if not choices or "answer" not in schema["properties"]:
-        return schema
-    answer = {"type": "string", "enum": list(dict.fromkeys(choices))}
-    return {**schema, "properties": {**schema["properties"], "answer": answer}}
+    @classmethod
+    def limits(cls, inputs: Json) -> dict[str, Json]:
+        """What a turn's inputs allow in each field, by name at any depth: see `one_of`, `some_of` and `exactly`."""
+        return {}
 
 
-def check_reply(form: type[Reply], fields: object, choices: Sequence[str]) -> Json:
+class Answer(Reply):
+    """Answer the question, with the reasoning that leads to the answer."""
+
+    reasoning: Text
+    answer: Text
+
+
+def one_of(values: Iterable[object]) -> Json:
+    return {"enum": list(dict.fromkeys(values))}
+
+
+def some_of(values: Sequence[str]) -> Json:
+    return {"maxItems": len(values)} | ({"items": {"type": "string", **one_of(values)}} if values else {})
+
+
+def exactly(count: int) -> Json:
+    return {"minItems": count, "maxItems": count}
+
+
+def schema_for(form: type[Reply], choices: Sequence[str], inputs: Json | None = None) -> Json:
+    schema, limits = _schema(form), form.limits(inputs) if inputs else {}
+    if choices and "answer" in schema["properties"]:
+        schema = {**schema, "properties": {**schema["properties"], "answer": {"type": "string", **one_of(choices)}}}
+    return _limited(schema, limits) if limits else schema
+
+
+def _limited(node: Json, limits: dict[str, Json]) -> Json:
+    if "properties" in node:
+        parts = node["properties"].items()
+        return {**node, "properties": {name: _limited(part, limits) | limits.get(name, {}) for name, part in parts}}
+    return {**node, "items": _limited(node["items"], limits)} if "items" in node else node
+
+
+def _check_limits(name: str, value: object, limit: Json, limits: dict[str, Json]) -> None:
+    if "enum" in limit and value not in limit["enum"]:
+        raise InvalidReply(f"{name}: {str(value)[:80]!r} is not one of: {', '.join(map(str, limit['enum']))}")
+    if isinstance(value, list):
+        least, most = limit.get("minItems", 0), limit.get("maxItems", len(value))
+        if not least <= len(value) <= most:
+            raise InvalidReply(f"{name}: give {'exactly' if least else 'at most'} {least or most}, not {len(value)}")
+        for item in value:
+            _check_limits(name, item, limit.get("items", {}), limits)
+    for field, part in value.items() if isinstance(value, dict) else ():
+        _check_limits(field, part, limits.get(field, {}), limits)
+
+
+def check_reply(form: type[Reply], fields: object, choices: Sequence[str], inputs: Json | None = None) -> Json:
     """The reply in its stored form, with a multiple-choice answer as the choice's own text."""
     if isinstance(fields, dict):
         fields = {name: value for name, value in fields.items() if value is not None}
@@ -60,11 +112,9 @@ def check_reply(form: type[Reply], fields: object, choices: Sequence[str]) -> Js
         if (choice := find_choice(reply["answer"], choices)) is None:
             raise InvalidReply(f"answer: {reply['answer'][:80]!r} is not the text of one of the choices")
         reply["answer"] = choice
+    if inputs and (limits := form.limits(inputs)):
+        _check_limits("", reply, {}, limits)
     return reply
-
-
-def read_reply(form: type[Reply], text: str, choices: Sequence[str]) -> Json:
-    return check_reply(form, read_object(text), choices)
 
 
 def read_object(text: str) -> Json:
@@ -125,6 +175,8 @@ def _schema(form: type[Reply]) -> Json:
             node["additionalProperties"] = False
         if "items" in node:
             node["items"] = plain(node["items"])
+        if "anyOf" in node:
+            node["anyOf"] = [*map(plain, node["anyOf"])]
         return node
 
     return plain(root)

@@ -1,5 +1,6 @@
 """What a debate leaves behind: turns, transcripts, and people's decisions about them."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
@@ -10,7 +11,8 @@ from .replies import Json
 
 Status = Literal["complete", "unreviewed", "failed"]
 
-_ESCALATED = {None: [], "person": ["unsure, for a person to check"], "teacher": ["the teacher's"]}
+_ESCALATED = {None: [], "person": ["for a person to check"], "teacher": ["the teacher's"]}
+_TOLD = {"flags", "remarks", "path", "details", "reused_from"}
 
 
 class Turn(Record):
@@ -40,6 +42,18 @@ class Opinion(Record):
         return ", ".join(f"{choice} {share:.0%}" for choice, share in likeliest)
 
 
+class Link(Record):
+    """One step from evidence, through a rule, to a conclusion."""
+
+    evidence: tuple[str, ...] = ()
+    rule: str | None = None
+    conclusion: str
+
+    def summary(self) -> str:
+        steps = [", ".join(self.evidence) or "no evidence", self.rule and f"rule {self.rule}", self.conclusion]
+        return " -> ".join(filter(None, steps))
+
+
 class Outcome(Record):
     status: Status = "complete"
     answer: str | None = None
@@ -50,6 +64,22 @@ class Outcome(Record):
     """The answer that the turns ended on, where the pooled evidence favoured another."""
     confidence: float | None = None
     escalated: Literal["person", "teacher"] | None = None
+    flags: tuple[str, ...] = ()
+    """Why a person must see it, whatever its confidence."""
+    remarks: tuple[str, ...] = ()
+    """What its reader must be told beside the answer."""
+    binding: bool = False
+    """Whether a rule fixed the answer, so that no pooling may change it."""
+    path: tuple[Link, ...] = ()
+    figures: dict[str, tuple[float, float]] = {}
+    """The protocol's health figures, each as a part and a whole, so that they add up over debates."""
+    details: Json = {}
+    reused_from: str | None = None
+    """The similar case whose answer this is."""
+
+    @property
+    def notices(self) -> list[str]:
+        return [*self.remarks, *(f"For a person: {flag}." for flag in self.flags)]
 
     @property
     def conclusion(self) -> str:
@@ -76,15 +106,32 @@ class Transcript(Outcome):
     def usages(self) -> list[Usage]:
         return [said.usage for said in (*self.turns, *self.opinions)]
 
+    @property
+    def passages(self) -> dict[str, Json]:
+        """The evidence that its roles were shown, by id."""
+        return {passage["id"]: passage for turn in self.turns for passage in turn.inputs.get("passages", ())}
+
+    def without(self, case_id: str) -> "Transcript":
+        """With nothing that was taken from another case, which is being erased."""
+
+        def kept(inputs: Json) -> Json:
+            quotes = {name: inputs[name] for name in ("cautions", "precedents") if name in inputs}
+            return inputs | {name: [q for q in found if q["case_id"] != case_id] for name, found in quotes.items()}
+
+        turns = tuple(turn.model_copy(update={"inputs": kept(turn.inputs)}) for turn in self.turns)
+        erased = dict(Outcome(status="failed", error="its answer came from an erased case; ask again"))
+        return self.model_copy(update={"turns": turns} | (erased if self.reused_from == case_id else {}))
+
     def handed_to(self, taught: "Transcript") -> "Transcript":
         """The teacher's outcome, after the students' turns and its own."""
         outcome = {name: getattr(taught, name) for name in Outcome.model_fields}
-        escalated = "person" if taught.abstained else "teacher"
+        escalated = "person" if taught.abstained or taught.flags else "teacher"
         return self.model_copy(update=outcome | {"escalated": escalated, "turns": self.turns + taught.turns})
 
     @property
     def id(self) -> str:
         pooled = [self.overruled, self.confidence, self.escalated, [opinion.odds for opinion in self.opinions]]
+        pooled += [more] if (more := self.model_dump(mode="json", include=_TOLD, exclude_defaults=True)) else []
         return digest(self.case_id, self.cast, self.status, self.error, [turn.id for turn in self.turns], pooled)
 
 
@@ -108,10 +155,16 @@ class Decision(Record):
         return not (self.second and self.action == "approve")
 
 
-class Note(Record):
-    """Something recorded about a case: an expert's `reference`, an `escalation`, its `ruling`, or a blind `grade`."""
+def standing(history: Iterable[Decision]) -> dict[str, Decision]:
+    """The decision that stands on each turn, by its id."""
+    latest = {decision.turn_id: decision for decision in history if decision.supersedes}
+    return {turn_id: decision for turn_id, decision in latest.items() if decision.action != "reset"}
 
-    kind: Literal["reference", "escalation", "ruling", "grade"]
+
+class Note(Record):
+    """Something recorded about a case: an expert's word on it, its escalation, or a shadow cast's other answer."""
+
+    kind: Literal["reference", "escalation", "ruling", "grade", "difference"]
     case_id: str
     fingerprint: str
     value: Json
@@ -121,6 +174,15 @@ class Note(Record):
     @classmethod
     def on(cls, case: Case, kind: Any, value: Json, curator: str = "") -> Self:
         return cls(kind=kind, case_id=case.id, fingerprint=case.fingerprint, value=value, curator=curator, at=now())
+
+
+def health(figures: Iterable[dict[str, tuple[float, float]]]) -> dict[str, float]:
+    """Each figure over all the debates that have it."""
+    totals: dict[str, tuple[float, float]] = {}
+    for name, (part, whole) in (item for each in figures for item in each.items()):
+        before = totals.get(name, (0, 0))
+        totals[name] = before[0] + part, before[1] + whole
+    return {name: part / whole for name, (part, whole) in totals.items() if whole}
 
 
 def now() -> str:

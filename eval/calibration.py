@@ -60,21 +60,22 @@ async def calibrate(runner: Runner, version: Version) -> Calibration | None:
     project, cases = runner.project, dev_cases(runner.project, version)
     engine = project.config.engine.identity
     known = [(case.fingerprint, case.answer) for case in cases]
-    recipe = digest(known, project.protocol.version, engine, (version.folder / PRECEDENTS).exists())
+    recipe = digest(known, project.debate_version, engine, (version.folder / PRECEDENTS).exists())
     if (found := read_calibration(version)) and found.recipe == recipe:
         return found
     if len(cases) < 2 or not project.config.student.pool:
         return None
-    transcripts, split = await dev_debates(runner, version, cases), min(MOST_FITTED, len(cases) // 2)
-    fits = {}
+    # An answer that a rule fixed is never pooled, and would only flatter the threshold.
+    pairs = [pair for pair in zip(cases, await dev_debates(runner, version, cases), strict=True) if not pair[1].binding]
+    if len(pairs) < 2:
+        return None
+    fits, split = {}, min(MOST_FITTED, len(pairs) // 2)
     for solo in {True, version.solo}:
         for opinions in {(), *(opinion_roles(project, version, solo=solo, precedents=p) for p in (True, False))}:
-            marked = [
-                mark(project.protocol, *pair, opinions, solo=solo) for pair in zip(cases, transcripts, strict=True)
-            ]
+            marked = [mark(project.protocol, *pair, opinions, solo=solo) for pair in pairs]
             weights = fit_weights(marked[:split])
             fits[line_up(opinions, solo=solo)] = Fit(weights=weights, steps=_steps(weights, marked, split))
-    found = Calibration(recipe=recipe, fitted_on=split, held_out=len(cases) - split, fits=dict(sorted(fits.items())))
+    found = Calibration(recipe=recipe, fitted_on=split, held_out=len(pairs) - split, fits=dict(sorted(fits.items())))
     write_text(version.folder / CALIBRATION, found.model_dump_json())
     return found
 

@@ -9,7 +9,7 @@ from ..debate.answers import is_right
 from ..debate.cases import Split
 from ..debate.errors import MootError
 from ..debate.records import digest
-from ..debate.transcripts import Transcript
+from ..debate.transcripts import Transcript, health
 from ..inference.escalation import Calibration, choose_threshold, line_up, opinion_roles
 from ..inference.runner import Runner
 from ..workspace.files import write_text
@@ -99,6 +99,9 @@ async def evaluate(
         student_minus=differences,
         unpooled_accuracy=unpooled.count(True) / len(ours) if ours else None,
         roles={n: role_figures(project.protocol, answered[n]) for n in ("student", "teacher", "base") if n in answers},
+        health={
+            n: found for n in ("teacher", "student", "base") if (found := health(t.figures for t in answers.get(n, ())))
+        },
         topics=by_topic(exam.cases, answers),
         confidence=_confidence(project, version, calibration, exam, answers["student"]),
         judge=judge.name,

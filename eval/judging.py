@@ -10,7 +10,7 @@ from ..debate.cases import Case, terms
 from ..debate.errors import TurnFailed
 from ..debate.holding import Debate
 from ..debate.models import Cast
-from ..debate.protocol import Options, Protocol
+from ..debate.protocol import Protocol
 from ..debate.replies import AS_LABEL, Reply, Text
 from ..debate.transcripts import Outcome, Transcript
 from ..inference.runner import Runner
@@ -39,9 +39,7 @@ async def _never(_: Debate) -> Outcome:
     raise AssertionError("a judge is asked one turn at a time")
 
 
-_JUDGING = Protocol(
-    "judging", _never, {"checker": _Stated, "judge": _Better}, Path(__file__).parent / "templates", Options()
-)
+_JUDGING = Protocol("judging", _never, {"checker": _Stated, "judge": _Better}, [Path(__file__).parent / "templates"])
 
 
 class Judge:
@@ -50,7 +48,7 @@ class Judge:
     def __init__(self, runner: Runner) -> None:
         self._runner, player = runner, runner.project.config.judge.cast
         self.name = player or WORDS
-        last_role = list(runner.project.protocol.roles)[-1]
+        last_role = runner.project.protocol.decider
         self._cast = Cast(player, dict.fromkeys(_JUDGING.roles, runner.model(player, last_role))) if player else None
 
     async def states(self, items: Sequence[tuple[Case, str, str]]) -> list[bool | None]:

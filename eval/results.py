@@ -101,6 +101,8 @@ class Evaluation(Record):
     unpooled_accuracy: float | None
     """The students' score on the answer that their turns ended on, as when a teacher plays a role."""
     roles: dict[str, dict[str, RoleFigures]]
+    health: dict[str, dict[str, float]] = {}
+    """The protocol's own figures, for each system that debates."""
     topics: dict[str, dict[str, Count]]
     confidence: Confidence | None
     judge: str
@@ -121,10 +123,10 @@ class Evaluation(Record):
 def evaluation_recipe(project: Project, version: Version) -> str:
     """Changes with anything that could change the scores."""
     settings = project.config.model_dump(
-        include={"engine": True, "escalation": True, "judge": True, "student": {"pool"}}
+        include={"engine": True, "escalation": True, "judge": True, "answering": {"triage"}, "student": {"pool"}}
     )
     grades = len(project.store.notes("grade"))
-    return digest(version.recipe, project.store.teaching_version(), project.protocol.version, settings, grades)
+    return digest(version.recipe, project.store.teaching_version(), project.debate_version, settings, grades)
 
 
 def report_path(project: Project, version: Version, split: Split) -> Path:

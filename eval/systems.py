@@ -1,17 +1,15 @@
 """The systems under comparison, each answering the same cases."""
 
-import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..debate.answers import same_answer
 from ..debate.errors import TurnFailed
-from ..debate.holding import Debate
+from ..debate.holding import Debate, attempts
 from ..debate.models import Cast
 from ..debate.protocol import Protocol, conclude
-from ..debate.transcripts import Outcome, Transcript, Turn
+from ..debate.transcripts import Outcome, Transcript
+from ..debate.voting import tally
 from ..inference.runner import Runner
 from ..workspace.progress import bar
 from .exams import Exam
@@ -20,8 +18,8 @@ DESCRIPTIONS = {
     "teacher": "the teacher's debate",
     "teacher_solo": "the teacher's first answer, before any debate",
     "student": "the students' debate",
-    "solver": "the student solver alone",
-    "vote": "that solver's vote, on as many tokens as the debate",
+    "solver": "the first role's student alone",
+    "vote": "that student's vote, on as many tokens as the debate",
     "cascade": "the students, with unsure cases sent to the teacher",
     "base": "the same debate by the untuned base model",
 }
@@ -37,7 +35,7 @@ async def answer_all(runner: Runner, exam: Exam, others: Sequence[str]) -> dict[
         with bar(f"Scoring {cast.name}", len(exam.cases)) as advance:
             answers[cast.name] = await runner.debate_all(cast, exam.cases, "eval", lambda _: advance(), protocol)
 
-    await run(casts["student"])
+    await run(replace(casts["student"], triage=runner.triage(casts["student"])))
     # Only the baselines' answers are scored, so no time goes on explaining them.
     solver = casts["solver"]
     await run(solver := replace(solver, pooling=solver.pooling and replace(solver.pooling, explains=False)))
@@ -64,27 +62,10 @@ def _cascaded(local: Transcript, taught: Transcript) -> Transcript:
 async def vote(debate: Debate, role: str, samples: int) -> Outcome:
     """The commonest answer. The first sample is the model's usual reply, and it breaks a tie."""
 
-    async def draw(sample: int) -> Turn | None:
-        try:
-            return await debate.ask(role, sample=sample)
-        except TurnFailed:
-            return None
-
-    replies = [turn.reply for turn in await asyncio.gather(*map(draw, range(samples))) if turn]
-    if not replies:
+    drawn = await attempts(debate.ask(role, sample=number) for number in range(samples))
+    if not (replies := [turn.reply for turn in drawn if not isinstance(turn, TurnFailed)]):
         raise TurnFailed(f"{role}: no sample gave an answer")
-    firsts = (
-        next(
-            (
-                i
-                for i, other in enumerate(replies)
-                if same_answer(reply["answer"], other["answer"], debate.case.choices)
-            ),
-            n,
-        )
-        for n, reply in enumerate(replies)
-    )
-    return conclude(replies[Counter(firsts).most_common(1)[0][0]])
+    return conclude(tally(replies, debate.case.choices).backers[0])
 
 
 def total_tokens(transcripts: Sequence[Transcript]) -> int:

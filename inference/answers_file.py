@@ -11,7 +11,9 @@ from ..debate.transcripts import Transcript
 from ..workspace.files import replacing
 from ..workspace.sheets import WRITERS
 
-_COLUMNS = "case_id question answer reasoning status confidence escalated abstained error reference debate".split()
+_COLUMNS = (
+    "case_id question answer reasoning status confidence escalated abstained error reference debate notices".split()
+)
 
 
 def answers_writer(path: Path) -> Callable[[Sequence[Case], Sequence[Transcript]], None]:
@@ -39,5 +41,6 @@ def _table(cases: Sequence[Case], transcripts: Sequence[Transcript]) -> Iterator
     for case, t in zip(cases, transcripts, strict=True):
         said = (f"{turn.role} {field}: {text}" for turn in t.turns for field, text in reply_lines(turn.reply))
         confidence = None if t.confidence is None else f"{t.confidence:.3f}"
+        notices = "\n".join([*t.notices, *(link.summary() for link in t.path)])
         outcome = (t.answer, t.reasoning, t.status, confidence, t.escalated, json.dumps(t.abstained), t.error)
-        yield [cell or "" for cell in (case.id, case.question, *outcome, case.answer, "\n".join(said))]
+        yield [cell or "" for cell in (case.id, case.question, *outcome, case.answer, "\n".join(said), notices)]

@@ -10,15 +10,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 import torch
 import transformers
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 
 from ..debate.errors import MootError
+from ..workspace.hub import locate_model
 from ..workspace.project import Project
 from .attention import IMPLEMENTATION
 from .hardware import keep_freed_memory
-
-_FILES = ["*.json", "model*.safetensors", "*.jinja", "*.model", "merges.txt", "LICENSE*"]
 
 
 def project_base(project: Project) -> Path:
@@ -27,37 +26,7 @@ def project_base(project: Project) -> Path:
         raise MootError(
             f"student.base_folder: there is no folder {project.locate(student.base_folder)}; check the path"
         )
-    return locate_base(str(student.base_folder or student.base), project.root)
-
-
-def locate_base(name: str, root: Path) -> Path:
-    """The folder of a model given by path or by Hub name. It is downloaded only if it is not here yet."""
-    if (folder := root / Path(name).expanduser()).is_dir():
-        if not _is_whole(folder):
-            raise MootError(f"student.base: {folder} lacks config.json or its safetensors weights; name a whole model")
-        return folder
-    for offline in (True, False):
-        try:
-            if _is_whole(folder := Path(snapshot_download(name, allow_patterns=_FILES, local_files_only=offline))):
-                return folder
-        except Exception as error:  # The Hub's client raises many unrelated types.
-            if not offline:
-                cause = str(error).strip().partition("\n")[0]
-                raise MootError(
-                    f"student.base: '{name}' is no folder here, and cannot be downloaded ({cause}); "
-                    "correct the name, or run `hf auth login` if the model is gated"
-                ) from None
-    raise MootError(f"student.base: '{name}' has no safetensors weights; name a model that has")
-
-
-def base_files(folder: Path) -> list[Path]:
-    return sorted({path for pattern in _FILES for path in folder.glob(pattern)})
-
-
-def _is_whole(folder: Path) -> bool:
-    shards = [path.stem for path in folder.glob("model*.safetensors")]
-    expected = int(shards[0].rpartition("-of-")[2]) if shards and "-of-" in shards[0] else 1
-    return (folder / "config.json").exists() and len(shards) >= expected
+    return locate_model(str(student.base_folder or student.base), project.root, "student.base")
 
 
 class Shape:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
 from ..debate.cases import Case
+from ..debate.replies import Json
 from ..debate.transcripts import Note, Transcript, Turn
 from ..workspace.identifiers import redact
 from ..workspace.project import DEFAULT_CONFIG, Project
@@ -35,8 +36,9 @@ class Debater:
         choices: Sequence[str] = (),
         context: str = "",
         on_turn: Callable[[Turn], None] | None = None,
+        fields: Json | None = None,
     ) -> Transcript:
-        case = pose(self.project, question, choices, context)
+        case = pose(self.project, question, choices, context, fields)
         self._runner.screen(self._cast, [case])
         return self._wait(self._runner.debate(self._cast, case, "ask", on_turn))
 
@@ -49,7 +51,7 @@ class Debater:
 
     def ruling(self, case_id: str) -> Note | None:
         """A person's ruling on an escalated case, once there is one. Its `value` has the answer and the reasoning."""
-        return latest_ruling(self.project, case_id)
+        return self.project.store.ruling(case_id)
 
     def close(self) -> None:
         self._wait(self._runner.__aexit__())
@@ -69,10 +71,8 @@ class Debater:
             future.cancel()
 
 
-def latest_ruling(project: Project, case_id: str) -> Note | None:
-    return next(reversed(project.store.notes("ruling", case_id)), None) if case_id else None
-
-
-def pose(project: Project, question: str, choices: Sequence[str] = (), context: str = "") -> Case:
+def pose(
+    project: Project, question: str, choices: Sequence[str] = (), context: str = "", fields: Json | None = None
+) -> Case:
     """A caller's question as a case, masked if the config asks for that."""
-    return Case.of(*redact([question, choices, context], project.config.privacy))
+    return Case.of(*redact([question, choices, context, fields], project.config.privacy))

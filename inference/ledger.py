@@ -3,14 +3,17 @@
 import asyncio
 import shutil
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from ..debate.errors import Stopped
 from ..debate.models import Usage
 
 SPARE_DISK_BYTES = 32 * 2**20
+
+Result = TypeVar("Result")
 
 
 class Ledger:
@@ -20,12 +23,24 @@ class Ledger:
         self.cost: float | None = None
         self.halted: Exception | None = None
         self._workdir, self._disk_checked = workdir, 0.0
+        self._aside: set[asyncio.Task[Any]] = set()
 
     def add(self, usage: Usage) -> None:
         self.calls += 1
         self.tokens += (usage.tokens_in or 0) + (usage.tokens_out or 0)
         if usage.cost is not None:
             self.cost = (self.cost or 0) + usage.cost
+
+    def aside(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+        """Starts work that no caller waits for. The run does, before it ends, since its replies are paid for."""
+        task = asyncio.create_task(work)
+        self._aside.add(task)
+        task.add_done_callback(lambda _: (self._aside.discard(task), task.cancelled() or task.exception()))
+        return task
+
+    async def settle(self) -> None:
+        while self._aside:
+            await asyncio.wait(self._aside)
 
     def halt(self, reason: Exception) -> None:
         """No new call starts, and the ones in flight finish and are stored."""

@@ -15,11 +15,13 @@ from ruamel.yaml import YAML
 
 from ..debate.errors import MootError
 from ..workspace.files import file_hash, write_text
+from ..workspace.hub import model_files
 from ..workspace.precedents import PRECEDENTS
 from ..workspace.project import Project
 from ..workspace.versions import ADAPTER_FILES, MANIFEST, Version, current_version, read_adapter
-from .bases import Shape, base_files, block_linears, load_base, project_base
+from .bases import Shape, block_linears, load_base, project_base
 from .chat import Chat
+from .consulted import copy_model, pack_debate
 from .escalation import CALIBRATION
 from .local.adapters import merged, read_deltas
 
@@ -29,11 +31,22 @@ OLLAMA_CONTEXT = 8192
 _VLLM_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
 
-def package(project: Project, target: Target, folder: Path, *, precedents: bool = False) -> None:
+def package(
+    project: Project, target: Target, folder: Path, *, precedents: bool = False, documents: bool = False
+) -> None:
     """Writes weights, prompts and settings. Only `precedents` adds any text from a case or a transcript."""
     version = current_version(project)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise MootError(f"{folder}: exists and is not empty; name a new folder")
+    if (
+        target in ("ollama", "vllm")
+        and not version.solo
+        and (untrained := project.protocol.roles.keys() - version.roles)
+    ):
+        raise MootError(
+            f"students {version.name} have no {min(untrained)}, and {target} serves only trained roles; "
+            "train on some of its turns, or package `--for folder`"
+        )
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".package") as scratch:
         draft = Path(scratch) / "draft"
@@ -41,15 +54,13 @@ def package(project: Project, target: Target, folder: Path, *, precedents: bool 
         for name in (CALIBRATION, *[PRECEDENTS] * precedents):
             if (version.folder / name).exists():
                 shutil.copy(version.folder / name, draft / "students")
-        _fill(project, version, target, draft)
+        _fill(project, version, target, draft, documents)
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         write_text(draft / "SHA256SUMS", "".join(f"{file_hash(p)}  {p.relative_to(draft).as_posix()}\n" for p in files))
         draft.replace(folder)
 
 
-def _fill(project: Project, version: Version, target: Target, draft: Path) -> None:
-    for template, text in project.protocol.prompts.sources.items():
-        write_text(draft / "prompts" / template, text)
+def _fill(project: Project, version: Version, target: Target, draft: Path, documents: bool) -> None:
     weights = "".join(read_adapter(folder).weights_hash[:4] for folder in version.adapters.values())
     # The weights' hash is in each name, so that a server never answers with another version under it.
     name = f"moot-{re.sub(r'[^a-z0-9]+', '-', version.name.lower())}-{weights[:12]}"
@@ -58,11 +69,13 @@ def _fill(project: Project, version: Version, target: Target, draft: Path) -> No
         # Outside the package, so that using it leaves no question inside.
         "workdir": f"~/.local/share/moot/{name}",
         "protocol": project.config.protocol,
-        "debate": project.config.debate | {"prompts": "prompts"},
+        "debate": pack_debate(project, draft, documents=documents, offline=target == "folder"),
         "escalation": {"error_rate": project.config.escalation.error_rate},
+        "answering": project.config.answering.model_dump(mode="json", exclude={"shadow"}, exclude_defaults=True),
     }
     values: dict[str, Any] = {"target": target, "version": version, "served": served}
     values["precedents"] = (draft / "students" / PRECEDENTS).exists()
+    values["documents"] = project.protocol.options.documents and ("held" if documents else "wanted")
     if target != "ollama":
         for adapter, source in version.adapters.items():
             (draft / "students" / adapter).mkdir(parents=True)
@@ -90,9 +103,7 @@ def _fill(project: Project, version: Version, target: Target, draft: Path) -> No
         write_text(draft / "start.sh", _render(f"{target}.sh", values))
         (draft / "start.sh").chmod(0o755)
     if target == "folder":
-        (draft / "base").mkdir()
-        for path in base_files(project_base(project)):
-            shutil.copyfile(path, draft / "base" / path.name)
+        copy_model(project_base(project), draft / "base")
         config["student"]["base_folder"] = "base"
     text = io.StringIO()
     YAML().dump(config, text)
@@ -119,7 +130,7 @@ def _merge_for_ollama(base: Path, version: Version, draft: Path, context: int) -
             linear.weight.data = merged(linear.weight.data, deltas[name])
         model.save_pretrained(draft / adapter)
         # Ollama's converter reads the publisher's own config and tokenizer files, not those that transformers rewrites.
-        for path in base_files(base):
+        for path in model_files(base):
             if "safetensors" not in path.name:
                 shutil.copyfile(path, draft / adapter / path.name)
         write_text(draft / adapter / "Modelfile", _render("Modelfile", values))

@@ -1,11 +1,14 @@
 """A role's model as debates see it: every reply stored before use, with retries and fallbacks."""
 
 import asyncio
+import math
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+from ..debate.conditions import Facts
 from ..debate.errors import InvalidReply, TurnFailed
 from ..debate.models import Call, Completion
 from ..debate.records import digest
@@ -38,6 +41,9 @@ class Backend(Protocol):
     brief: bool
     attempts: int
     concurrency: int
+    when: str | None
+    """The condition on the cases that it takes, if it does not take all."""
+    latency_budget: float | None
     identity: object
     """All that determines a reply, apart from the call itself."""
 
@@ -46,10 +52,18 @@ class Backend(Protocol):
         ...
 
 
+Player = TypeVar("Player", bound=Backend)
+
+
 def call_key(backend: Backend, call: Call) -> str:
     return digest(
         backend.identity, call.messages, call.schema, list(call.schema.get("properties", ())), call.sample, call.odds
     )
+
+
+def routed(backends: Sequence[Player], call: Call) -> list[Player]:
+    """Those that take the call's case, in the order in which they are tried."""
+    return [b for b in backends if not b.when or (call.case and Facts(call.case).test(b.when).holds)]
 
 
 class Recorded:
@@ -59,7 +73,8 @@ class Recorded:
         self._in_flight: dict[str, asyncio.Event] = {}
 
     async def __call__(self, call: Call) -> Completion:
-        keys = [call_key(backend, call) for backend in self.backends]
+        backends = routed(self.backends, call)
+        keys = [call_key(backend, call) for backend in backends]
         while twin := self._in_flight.get(keys[0]):
             await twin.wait()
         for key in keys:
@@ -70,23 +85,31 @@ class Recorded:
                 self._store.refuse_reply(key, fault)
         done = self._in_flight[keys[0]] = asyncio.Event()
         try:
-            return await self._first_answer(call, keys)
+            return await self._first_answer(backends, call, keys)
         finally:
             del self._in_flight[keys[0]]
             done.set()
 
-    async def _first_answer(self, call: Call, keys: list[str]) -> Completion:
+    async def _first_answer(self, backends: Sequence[Backend], call: Call, keys: list[str]) -> Completion:
         failure = Failure("")
-        for backend, key in zip(self.backends, keys, strict=True):
+        for backend, key in zip(backends, keys, strict=True):
             try:
-                return await self._persist(backend, call, key)
+                return await (self._in_time if backend.latency_budget else self._persist)(backend, call, key)
             except Failure as error:
                 failure = error
         if failure.fatal:
             raise failure.fatal
         raise TurnFailed(failure.cause)
 
-    async def _persist(self, backend: Backend, call: Call, key: str) -> Completion:
+    async def _in_time(self, backend: Backend, call: Call, key: str) -> Completion:
+        """A late call is left to finish and be stored, and is not tried again."""
+        task = self._ledger.aside(self._persist(backend, call, key, time.monotonic() + (backend.latency_budget or 0)))
+        await asyncio.wait([task], timeout=backend.latency_budget)
+        if not task.done():
+            raise Failure(f"{backend.name} gave no reply within its latency budget of {backend.latency_budget:g} s")
+        return task.result()
+
+    async def _persist(self, backend: Backend, call: Call, key: str, deadline: float = math.inf) -> Completion:
         asked, counted, invalid = call, 0, 0
         for _ in range(backend.attempts + MAX_FREE_RETRIES):
             try:
@@ -102,11 +125,10 @@ class Recorded:
                 asked = _corrected(call, made.text, fault)
             self._keep(key, call, failure.paid or Completion(text="", model=backend.name), failure.cause)
             counted += not failure.free
-            if failure.final or counted >= backend.attempts:
+            wait = failure.wait if failure.wait is not None else 0.25 * 2**counted * random.uniform(0.5, 1)
+            if failure.final or counted >= backend.attempts or time.monotonic() + wait > deadline:
                 raise failure
-            await self._ledger.pause(
-                failure.wait if failure.wait is not None else 0.25 * 2**counted * random.uniform(0.5, 1)
-            )
+            await self._ledger.pause(wait)
         raise Failure(f"{backend.name} kept refusing the call")
 
     def _keep(self, key: str, call: Call, made: Completion, error: str | None) -> None:

@@ -10,11 +10,13 @@ from ..debate.errors import MootError, Stopped
 from ..debate.holding import hold
 from ..debate.models import Cast
 from ..debate.protocol import Protocol
-from ..debate.transcripts import Note, Transcript, Turn
+from ..debate.transcripts import Transcript, Turn
+from ..debate.triage import Triage
 from ..workspace.identifiers import screen_cases
 from ..workspace.progress import say
 from ..workspace.project import Project
 from ..workspace.versions import Version, current_version, read_version
+from .answering import Answering
 from .escalation import student_pooling
 from .ledger import Ledger
 from .local.backend import LocalBackend, LocalTeam
@@ -36,7 +38,7 @@ class Runner:
         self.local = LocalTeam(project, self.ledger)
         self.busy = False
         self._teams: dict[str, ApiTeam] = {}
-        self._teacher: Cast | None = None
+        self._desks: dict[str, Answering] = {}
 
     def cast(self, name: str | None = None) -> Cast:
         """A cast by name, such as `student@v2` or the mix `student,arbiter=teacher`; by default the config's."""
@@ -55,6 +57,17 @@ class Runner:
         if version and not swaps and self.project.config.student.pool:
             pooling = student_pooling(self.project, version, solo=solo, rates=not team or team.rating != "none")
         return Cast(name, {role: self.model(player, role) for role, player in players.items()}, solo, pooling)
+
+    def triage(self, cast: Cast) -> Triage | None:
+        """Students go by their calibrated confidence, so before `moot eval` they debate every case."""
+        if not (settings := self.project.config.answering.triage):
+            return None
+        if not (version := self._students(cast.name.partition(",")[0])):
+            return Triage(settings.confidence, settings.risks)
+        alone = student_pooling(self.project, version, solo=True, rates=bool(cast.pooling and cast.pooling.opinions))
+        if not cast.pooling or alone.threshold is None:
+            return None
+        return Triage(max(settings.confidence, alone.threshold), settings.risks, alone.weights)
 
     def model(self, player: str, role: str) -> Recorded:
         kind, _, version = player.partition("@")
@@ -85,7 +98,7 @@ class Runner:
     def width(self, cast: Cast) -> int:
         """How many debates keep every model of a cast busy."""
         models = [model for model in cast.models.values() if isinstance(model, Recorded)]
-        firsts = [model.backends[0] for model in models]
+        firsts = [next(backend for backend in model.backends if not backend.when) for model in models]
         return sum({isinstance(b, LocalBackend) or b.name: b.concurrency for b in firsts}.values())
 
     def screen(self, cast: Cast, cases: Iterable[Case]) -> None:
@@ -102,26 +115,16 @@ class Runner:
         on_turn: Callable[[Turn], None] | None = None,
         protocol: Protocol | None = None,
     ) -> Transcript:
+        if source == "ask":
+            return await self._answering(cast).answer(case, on_turn)
         transcript = await hold(protocol or self.project.protocol, cast, case, on_turn)
-        if transcript.escalated and source == "ask" and self.project.config.escalation.to == "teacher":
-            transcript = await self._escalate(transcript, case, on_turn)
-        with (store := self.project.store).transaction():
-            store.put_transcript(transcript, source)
-            if transcript.escalated == "person" and source == "ask":
-                store.put_note(Note.on(case, "escalation", {"transcript": transcript.id}))
+        self.project.store.put_transcript(transcript, source)
         return transcript
 
-    async def _escalate(self, local: Transcript, case: Case, on_turn: Callable[[Turn], None] | None) -> Transcript:
-        """A case that the teacher may not see, or cannot settle, stays with a person."""
-        try:
-            self._teacher = teacher = self._teacher or self.cast("teacher")
-            self.screen(teacher, [case])
-            taught = await hold(self.project.protocol, teacher, case, on_turn)
-        except (MootError, Stopped) as error:
-            return local.model_copy(update={"error": f"not escalated to the teacher: {error}"})
-        if taught.status != "complete":
-            return local.model_copy(update={"error": f"the teacher gave no ruling: {taught.error}"})
-        return local.handed_to(taught)
+    def _answering(self, cast: Cast) -> Answering:
+        if cast.name not in self._desks:
+            self._desks[cast.name] = Answering(self, cast)
+        return self._desks[cast.name]
 
     async def debate_all(
         self,
@@ -133,6 +136,7 @@ class Runner:
     ) -> list[Transcript]:
         """The transcripts, in the cases' order."""
         self.screen(cast, cases)
+        await self.project.library.load()
         done: dict[int, Transcript] = {}
 
         async def work(index: int) -> None:
@@ -166,16 +170,18 @@ class Runner:
             raise error
 
     async def warm_up(self, cast: Cast) -> None:
-        """Loads the cast's local models now, so that the first question does not wait for them."""
-        players = [
-            backend for model in cast.models.values() if isinstance(model, Recorded) for backend in model.backends
-        ]
+        """Loads the cast's local models and the documents now, so that the first question does not wait for them."""
+        shadow = self._answering(cast).shadow
+        models = [*cast.models.values(), *(shadow.cast.models.values() if shadow else ())]
+        players = [backend for model in models if isinstance(model, Recorded) for backend in model.backends]
+        await self.project.library.load()
         await self.local.warm_up([player for player in players if isinstance(player, LocalBackend)])
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.ledger.settle()
         await self.local.close()
         for team in self._teams.values():
             await team.close()

@@ -31,10 +31,13 @@ def forget(project: Project, case_id: str) -> Forgotten:
     with project.lock("generate"), project.lock("export"), project.lock("train"):
         places = store.placements()
         likeness = next((place.likeness for place in places if place.id == case_id), None)
+        quoting = store.unquote(case_id)
         if not store.forget(case_id) and not store.is_forgotten(case_id):
             raise unknown
-        for path in (*project.datasets.glob("*/*.jsonl"), *project.workdir.glob(f"*/**/{PRECEDENTS}")):
-            _drop_rows(path, case_id)
+        for path in project.datasets.glob("*/*.jsonl"):
+            _drop_rows(path, {case_id, *quoting})
+        for path in project.workdir.glob(f"*/**/{PRECEDENTS}"):
+            _drop_rows(path, {case_id})
         # Reports quote cases, and unfinished work may have learned from this one. Both can be made again.
         for folder in (project.reports, project.students / ".work", *project.workdir.glob(".export?*/")):
             shutil.rmtree(folder, ignore_errors=True)
@@ -44,12 +47,12 @@ def forget(project: Project, case_id: str) -> Forgotten:
             f"{version.name}/{name}"
             for version in versions(project)
             for name, folder in version.adapters.items()
-            if case_id in trained_cases(folder)
+            if {case_id, *quoting} & trained_cases(folder)
         ],
         copies=[place.id for place in places if place.likeness == likeness and place.id != case_id],
     )
 
 
-def _drop_rows(path: Path, case_id: str) -> None:
+def _drop_rows(path: Path, case_ids: set[str]) -> None:
     with replacing(path) as scratch, path.open("rb") as old, scratch.open("wb") as new:
-        new.writelines(line for line in old if line.strip() and json.loads(line).get("case_id") != case_id)
+        new.writelines(line for line in old if line.strip() and json.loads(line).get("case_id") not in case_ids)

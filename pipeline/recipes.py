@@ -1,14 +1,11 @@
 """Starting a project from a recipe."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from .. import configs
 from ..debate.errors import MootError
-from ..workspace.config import apply_override, load_config
+from ..workspace.config import load_config, with_overrides
 from ..workspace.files import write_text
 
 FOLDER = Path(configs.__file__).parent
@@ -25,12 +22,9 @@ def write_recipe(name: str, path: Path, overrides: Sequence[str] = ()) -> None:
     text = recipe.read_text(encoding="utf-8")
     if overrides:
         load_config(recipe, overrides)
-        yaml, changed = YAML(), io.StringIO()
-        data = yaml.load(text)
-        for override in overrides:
-            apply_override(data, override)
-        yaml.dump(data, changed)
-        text = changed.getvalue()
-    if name == "demo" and not path.with_name(RECORDING.name).exists():
-        write_text(path.with_name(RECORDING.name), RECORDING.read_text(encoding="utf-8"))
+        text = with_overrides(text, overrides)
+    examples = [RECORDING] if name == "demo" else [file for file in (FOLDER / name).rglob("*") if file.is_file()]
+    for file in examples:
+        if not (copy := path.parent / file.relative_to(FOLDER)).exists():
+            write_text(copy, file.read_text(encoding="utf-8"))
     write_text(path, text)

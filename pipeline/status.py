@@ -32,6 +32,8 @@ class Status:
     students: list[str] = field(default_factory=list)
     trained: bool = False
     report: str | None = None
+    health: dict[str, float] = field(default_factory=dict)
+    """The protocol's own figures, over the teacher's debates."""
     cost: float | None = None
     spending: list[dict[str, Any]] = field(default_factory=list)
 
@@ -46,6 +48,7 @@ def status(project: Project) -> Status:
         found.transcripts, found.spending = store.taught_counts(), store.spending()
         found.open_batches, found.turns = len(store.state(OPEN_BATCHES) or ()), turn_counts(project)
         found.exported, found.trained = is_exported(project), is_trained(project)
+        found.health = store.health()
         costs = [row["cost"] for row in found.spending if row["cost"] is not None]
         found.cost = sum(costs) if costs else None
     found.cases = dict(Counter(map(str, splits.values())))

@@ -8,7 +8,9 @@ from importlib import import_module
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=["generate", "train", "debate", "scale", "serve", "curate"])
+    parser.add_argument(
+        "name", choices=["generate", "train", "debate", "scale", "serve", "curate", "search", "overhead"]
+    )
     parser.add_argument(
         "--json", action="store_true", help="print one object; `ratios` has the lowest over the settings"
     )

@@ -41,6 +41,7 @@ def plan_jobs(project: Project) -> list[Job]:
             f"run `{project.command('export')}` first"
         )
     needed = [protocol.lead] if config.student.shape == "single" else list(protocol.roles)
+    needed = [role for role in needed if role in trainable or role not in protocol.occasional]
     if missing := [role for role in needed if role not in trainable]:
         raise MootError(
             f"{project.datasets}: no training rows for the {missing[0]}; approve some of its turns and export again, "

@@ -57,10 +57,13 @@ def train(project: Project, jobs: list[Job], name: str | None = None) -> Version
     console.quiet = not main
     with project.lock("train") if main else nullcontext():
         # Every row of every role is checked before the first step of any.
+        for role in project.protocol.occasional if project.config.student.shape != "single" else ():
+            if role in project.protocol.roles and all(role not in job.roles for job in jobs):
+                say(f"{role}: no training rows, so the untuned base model will play it", "yellow")
         fittings = {job.name: training.prepare(job) for job in jobs if not training.finished(job)}
         for job in jobs:
             if job.name in fittings:
-                training.fit(job, fittings[job.name])
+                training.fit(job, *fittings.pop(job.name))
             else:
                 say(f"{job.name}: its data and settings have not changed, so it is not trained again")
         training.state.wait_for_everyone()
@@ -107,23 +110,21 @@ class _Training:
             check_length(f"a row drawn from case {row.case_id}", len(row.tokens), self.limit)
         return rows + drills
 
-    def prepare(self, job: Job) -> Fitting:
+    def prepare(self, job: Job) -> tuple[Fitting, list[Row], list[Row]]:
         texts = [*read_lines(job.files("train") + job.files("dev"))]
         if self.options.dpo:
             texts += read_lines(job.files("preference"), ("chosen", "rejected"))
         places = ((f"{place} (case {row.get('case_id')})", row["text"]) for place, row in texts)
         screen(places, self.project.config.privacy, "nothing was trained")
-        rows = self.rows(job)
-        read_rows(job.files("dev"), self.chat, self.limit)
+        rows, dev = self.rows(job), read_rows(job.files("dev"), self.chat, self.limit)
         processes = self.state.num_processes
         plan = make_plan(self.shape, rows, job.options, best_device(), processes, shards(), warm=bool(job.start))
         opinions = sum(bool(row.rivals) for row in rows)
         say(f"Plan for {job.name}: {len(rows) - opinions:,} replies and {opinions:,} opinions; {plan}")
-        return Fitting(job.name, self.project.config.student.base, self.base, self.chat, job.options, plan)
+        return Fitting(job.name, self.project.config.student.base, self.base, self.chat, job.options, plan), rows, dev
 
-    def fit(self, job: Job, fitting: Fitting) -> None:
+    def fit(self, job: Job, fitting: Fitting, rows: list[Row], dev: list[Row]) -> None:
         work, started = self.work / job.recipe, time.monotonic()
-        rows, dev = self.rows(job), read_rows(job.files("dev"), self.chat, self.limit)
         # Scoring dev rows should take a small share of the time that training does.
         dev = dev[:: -(-len(dev) // min(MOST_DEV_ROWS, max(24, len(rows) // 64))) or 1]
         start = self.finished(job.start) if job.start else None

@@ -16,6 +16,7 @@ class Question(BaseModel, extra="forbid"):
     question: str
     choices: list[str] = []
     context: str = ""
+    fields: Json = {}
 
 
 class _Part(BaseModel):
@@ -42,13 +43,15 @@ class ChatRequest(BaseModel):
     n: Literal[1] | None = 1
     choices: list[str] = []
     context: str = ""
+    fields: Json = {}
 
     def question(self) -> Question:
         """The last message is the question, and the ones before it are its context."""
         *earlier, last = self.messages
         said = [m.text if m.role in ("system", "developer") else f"{m.role}: {m.text}" for m in earlier if m.text]
         question, choices = (last.text.strip(), self.choices) if self.choices else trailing_choices(last.text)
-        return Question(question=question, choices=choices, context="\n\n".join(filter(None, [*said, self.context])))
+        context = "\n\n".join(filter(None, [*said, self.context]))
+        return Question(question=question, choices=choices, context=context, fields=self.fields)
 
 
 class ChatReply:
@@ -93,13 +96,12 @@ def _turn_text(turn: Turn) -> str:
 
 
 def _content(transcript: Transcript) -> str:
-    return f"{transcript.reasoning}\n\n{transcript.conclusion}".strip()
+    return "\n\n".join(filter(None, [transcript.reasoning, "\n".join(transcript.notices), transcript.conclusion]))
 
 
 def _extra(transcript: Transcript) -> Json:
-    return {
-        "moot": transcript.model_dump(include={"case_id", "status", "answer", "abstained", "confidence", "escalated"})
-    }
+    named = {"case_id", "status", "answer", "abstained", "confidence", "escalated", "flags", "reused_from"}
+    return {"moot": transcript.model_dump(include=named)}
 
 
 def _usage(transcript: Transcript) -> Json:

@@ -24,7 +24,7 @@ from ..debate.errors import MootError, Stopped
 from ..debate.models import Cast
 from ..debate.replies import Json
 from ..debate.transcripts import Transcript, Turn
-from ..inference.debater import latest_ruling, pose
+from ..inference.debater import pose
 from ..inference.runner import Runner
 from ..workspace.progress import say
 from .chat import ChatReply, ChatRequest, Question, event
@@ -44,6 +44,7 @@ class Desk:
         self._ended = Counter("moot_debates", "Debates, by how they ended", ["status"], registry=registry)
         self._escalated = Counter("moot_escalations", "Debates handed on", ["to"], registry=registry)
         self._tokens = Counter("moot_tokens", "Tokens in finished debates", ["role", "kind"], registry=registry)
+        self._figures = Counter("moot_figures", "The protocol's figures", ["name", "of"], registry=registry)
         buckets = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300)
         self._seconds = Histogram("moot_debate_seconds", "Time to a debate's end", buckets=buckets, registry=registry)
 
@@ -55,7 +56,7 @@ class Desk:
             self._ended.labels("refused").inc()
             raise HTTPException(429, f"{self._capacity} debates are waiting; try again soon", {"Retry-After": "1"})
         try:
-            case = pose(self.project, asked.question, asked.choices, asked.context)
+            case = pose(self.project, asked.question, asked.choices, asked.context, asked.fields)
             self._runner.screen(self._cast, [case])
         except MootError as error:
             raise HTTPException(400, str(error)) from None
@@ -76,6 +77,9 @@ class Desk:
         if to := debate.result().escalated:
             self._escalated.labels(to).inc()
         self._seconds.observe(time.monotonic() - started)
+        for name, (part, whole) in debate.result().figures.items():
+            self._figures.labels(name, "part").inc(part)
+            self._figures.labels(name, "whole").inc(whole)
         for turn in (*debate.result().turns, *debate.result().opinions):
             self._tokens.labels(turn.role, "prompt").inc(turn.usage.tokens_in or 0)
             self._tokens.labels(turn.role, "completion").inc(turn.usage.tokens_out or 0)
@@ -117,7 +121,9 @@ def make_app(desk: Desk, key: str | None) -> FastAPI:
 
     @app.get("/health")
     async def health() -> Json:
-        return {"status": "ok"}
+        """A file that broke while the server ran is only counted here, since this path needs no key."""
+        faults = len(desk.project.library.faults)
+        return {"status": "ok"} | ({"broken_files": faults} if faults else {})
 
     @app.get("/metrics", dependencies=guarded)
     async def metrics() -> Response:
@@ -129,7 +135,7 @@ def make_app(desk: Desk, key: str | None) -> FastAPI:
 
     @app.get("/rulings/{case_id}", dependencies=guarded)
     async def ruling(case_id: str) -> Json:
-        if not (found := latest_ruling(desk.project, case_id)):
+        if not (found := desk.project.store.ruling(case_id)):
             raise HTTPException(404, "no person has ruled on this case yet")
         return found.model_dump(include={"case_id", "curator", "at"}) | found.value
 

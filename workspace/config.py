@@ -1,5 +1,6 @@
 """Reading `moot.yaml` and `--set` overrides into a checked config."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ..debate.errors import MootError, explain
-from .files import decode, read_bytes
+from .files import decode, read_bytes, write_text
 from .settings import Config
 
 
@@ -19,7 +20,7 @@ def load_config(path: Path | None, overrides: Iterable[str] = ()) -> Config:
     if path:
         if not path.exists():
             raise MootError(f"{path}: there is no such config; write one with `moot init`, or name yours with -c")
-        data = _parse(decode(read_bytes(path), path), str(path)) or {}
+        data = parse_yaml(decode(read_bytes(path), path), str(path)) or {}
     if not isinstance(data, dict):
         raise MootError(f"{path}: the config must hold `key: value` lines; `moot init` writes an example")
     # A section whose lines are all commented out reads as null.
@@ -41,11 +42,26 @@ def apply_override(data: dict[str, Any], override: str) -> None:
         if not isinstance(data.get(parent), dict):
             data[parent] = {}
         data = data[parent]
-    data[key] = _parse(value, f"--set {dotted}")
+    data[key] = parse_yaml(value, f"--set {dotted}")
 
 
-def _parse(text: str, where: str) -> Any:
-    yaml = YAML(typ="safe", pure=True)
+def with_overrides(text: str, overrides: Iterable[str]) -> str:
+    """A config's text with some keys set, and its comments kept."""
+    yaml, changed = YAML(), io.StringIO()
+    data = yaml.load(text) or {}
+    for override in overrides:
+        apply_override(data, override)
+    yaml.dump(data, changed)
+    return changed.getvalue()
+
+
+def set_in_file(path: Path, override: str) -> None:
+    write_text(path.resolve(), with_overrides(decode(read_bytes(path), path), [override]))
+
+
+def parse_yaml(text: str, where: str, kind: str = "safe") -> Any:
+    """Of kind `base`, every value is text."""
+    yaml = YAML(typ=kind, pure=True)
     # An API version such as 2024-10-21 is text, not a date.
     yaml.constructor.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
     try:

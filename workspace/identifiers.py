@@ -80,7 +80,7 @@ def identifier_notes(cases: Iterable[Case], privacy: Privacy) -> list[str]:
 
 
 def _texts(cases: Iterable[Case]) -> Iterator[tuple[str, str]]:
-    return ((f"case {case.id}", "\n".join((case.context, case.question, *case.choices))) for case in cases)
+    return ((f"case {case.id}", case.text) for case in cases)
 
 
 def _findings(texts: Iterable[tuple[str, str]], privacy: Privacy) -> list[str]:

@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from ..debate.cases import Split
+from ..debate.conditions import field_names
 from ..debate.errors import MootError
+from ..debate.rules import Rule
 from .identifiers import redact
 from .project import Project
 from .reading.cases import Reading, read_cases, summary
@@ -15,14 +17,20 @@ from .store import Placement
 
 
 def take_in(
-    project: Project, sources: Sequence[tuple[Path | HubSource, Split | None]] = (), *, keep_rest: bool = False
+    project: Project,
+    sources: Sequence[tuple[Path | HubSource, Split | None]] = (),
+    *,
+    keep_rest: bool = False,
+    rules: Sequence[Rule] | None = None,
 ) -> Reading:
     """The cases of `sources`, by default the config's, each with its split. Nothing is stored."""
     config = project.config
     sources = sources or [(project.locate(s) if isinstance(s, Path) else s, split) for s, split in config.sources]
     if not sources:
         raise MootError(f"{project.path or 'moot.yaml'}: `cases` is not set; name your file of questions there")
-    reading = read_cases(sources, config.columns, keep_rest=keep_rest, clean=partial(redact, privacy=config.privacy))
+    clean = partial(redact, privacy=config.privacy)
+    ruled = _ruled(project, project.library.rules() if rules is None else rules)
+    reading = read_cases(sources, config.columns, keep_rest=keep_rest, clean=clean, ruled=ruled)
     stored: list[Placement] = []
     if project.has_store:
         stored = project.store.placements()
@@ -33,6 +41,13 @@ def take_in(
     reading.entries = [entry._replace(case=case) for entry, case in zip(reading.entries, cases, strict=True)]
     reading.notes += _copies(reading, stored)
     return reading
+
+
+def _ruled(project: Project, rules: Sequence[Rule]) -> set[str]:
+    """The fields that rules and routes test."""
+    endpoints = (e for team in project.teams.values() for role in project.protocol.roles for e in team.endpoints(role))
+    routed = {name for endpoint in endpoints if endpoint.when for name in field_names(endpoint.when)}
+    return routed.union(*(rule.fields for rule in rules))
 
 
 def _copies(reading: Reading, stored: list[Placement]) -> list[str]:

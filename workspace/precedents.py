@@ -28,13 +28,16 @@ class Precedents:
         self._index = KeywordIndex(f"{r.question} {r.reasoning} {r.answer}" for r in self._rulings)
 
     def __call__(self, case: Case) -> list[Precedent]:
+        return [Precedent(ruling.case_id, ruling.reasoning) for ruling in self.nearest(case)]
+
+    def nearest(self, case: Case) -> list[Ruling]:
         """The nearest rulings, but never the one on the case itself or a copy of it."""
         numbers = self._index.search(" ".join((case.question, *case.choices, case.context)), 2 * SHOWN)
-        found: list[Precedent] = []
+        found: list[Ruling] = []
         room, likeness = MOST_CHARS, case.likeness
         for ruling in (self._rulings[number] for number in numbers):
             if ruling.likeness != likeness and len(ruling.reasoning) <= room:
-                found.append(Precedent(ruling.case_id, ruling.reasoning))
+                found.append(ruling)
                 room -= len(ruling.reasoning)
         return found[:SHOWN]
 

@@ -5,6 +5,7 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from filelock import FileLock, Timeout
 
 from ..debate.errors import MootError
 from ..debate.protocols import load_protocol
+from ..debate.records import digest
 from .config import load_config
 from .identifiers import Masking
+from .library import ProjectLibrary
 from .settings import Team
 from .store import REDACTED, Store
 
@@ -30,15 +33,12 @@ class Project:
         self.datasets = self.workdir / "datasets"
         self.students = self.workdir / "students"
         self.reports = self.workdir / "reports"
-        options = dict(self.config.debate)
-        if prompts := options.get("prompts"):
-            options["prompts"] = self.locate(Path(str(prompts)))
-            if not options["prompts"].is_dir():
-                raise MootError(f"{path}: debate.prompts: there is no folder {options['prompts']}; check the path")
         try:
-            self.protocol = load_protocol(self.config.protocol, options)
+            protocol = load_protocol(self.config.protocol, self.config.debate, self.root)
         except MootError as error:
             raise MootError(f"{path}: {error}") from None
+        self.library = ProjectLibrary(self, protocol.options)
+        self.protocol = replace(protocol, library=self.library)
         self._check_roles()
         if self.config.escalation.to == "teacher" and not self.has_teacher:
             raise MootError(f"{path}: escalation.to is teacher, and there is none; set teacher.model")
@@ -58,6 +58,11 @@ class Project:
     @property
     def has_teacher(self) -> bool:
         return bool(self.config.teacher.model or self.config.teacher.roles)
+
+    @property
+    def debate_version(self) -> str:
+        """Changes with any prompt, setting, rule or document that could change a cast's debate."""
+        return digest(self.protocol.version, self.library.version)
 
     def locate(self, path: Path) -> Path:
         return self.root / path.expanduser()

@@ -1,11 +1,13 @@
 """Every key of `moot.yaml`, with its type and default."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from ..debate.cases import Split
+from ..debate.conditions import Condition
 from ..debate.records import Record
 
 Positive = Annotated[int, Field(gt=0)]
@@ -34,6 +36,7 @@ class Columns(Record):
     group: str | None = None
     topic: str | None = None
     required: str | None = None
+    fields: str | list[str] | None = None
     answer_format: AnswerFormat | None = None
 
 
@@ -72,7 +75,18 @@ class Endpoint(Record):
     tokens_per_minute: Amount | None = None
     timeout: Amount = 600
     attempts: Positive = 6
+    latency_budget: Amount | None = None
     fallbacks: list["Endpoint"] = []
+    routes: list["Endpoint"] = []
+    when: Condition | None = None
+    """In a route, the cases that it takes."""
+
+    @field_validator("routes")
+    @classmethod
+    def _conditional(cls, routes: list["Endpoint"]) -> list["Endpoint"]:
+        if not all(route.when for route in routes):
+            raise ValueError("give each route the cases that it takes, as in `when: words > 300`")
+        return routes
 
     @field_validator("api_key_env")
     @classmethod
@@ -144,10 +158,18 @@ class Team(Endpoint):
     one_at_a_time: bool = False
 
     def endpoints(self, role: str) -> list[Endpoint]:
-        """The role's endpoint, then its fallbacks."""
+        """The role's routes, its own endpoint, then its fallbacks. A call goes to the first that takes its case."""
         model = self.model.get(role) if isinstance(self.model, dict) else self.model
         first = self.overridden(Endpoint(model=model)).overridden(self.roles.get(role, Endpoint()))
-        return [first, *map(first.overridden, first.fallbacks)]
+        # A fallback is what a late call turns to, so it is not held to the same time.
+        patient = first.overridden(Endpoint(latency_budget=None))
+        return [*map(first.overridden, first.routes), first, *map(patient.overridden, first.fallbacks)]
+
+    @model_validator(mode="after")
+    def _takes_every_case(self) -> Self:
+        if any(endpoint.when for endpoint in (self, *self.roles.values())):
+            raise ValueError("`when` belongs in one of `routes`; move it there")
+        return self
 
 
 class Curation(Record):
@@ -216,6 +238,42 @@ class Escalation(Record):
     to: Literal["person", "teacher"] = "person"
 
 
+RISKS = (
+    *("dose", "dosage", "mg", "overdose", "pregnan", "child", "infant", "emergency", "suicid", "allerg", "chest pain"),
+    *("fraud", "lawsuit", "criminal", "剂量", "孕", "儿童", "婴", "急诊", "自杀", "过敏", "欺诈", "诉讼"),
+)
+
+
+class Triage(Record):
+    confidence: Share = 0.95
+    risks: tuple[str, ...] = RISKS
+
+
+class Answering(Record):
+    """What `ask` and `serve` do around a debate."""
+
+    triage: Triage | None = None
+    shadow: str | None = None
+    reuse: float | None = Field(default=None, ge=0.5, le=1)
+    safety: dict[str, str | None] = {}
+    """Patterns by name, beside the built-in ones. One that is null is turned off."""
+
+    @field_validator("triage", mode="before")
+    @classmethod
+    def _switched(cls, value: object) -> object:
+        return ({} if value else None) if isinstance(value, bool) else value
+
+    @field_validator("safety")
+    @classmethod
+    def _are_patterns(cls, patterns: dict[str, str | None]) -> dict[str, str | None]:
+        for name, pattern in patterns.items():
+            try:
+                re.compile(pattern or "")
+            except re.error as error:
+                raise ValueError(f"'{name}' is no regular expression ({error}); correct it") from None
+        return patterns
+
+
 class Judging(Record):
     cast: str | None = None
     dimensions: list[str] = ["overall quality"]
@@ -245,6 +303,7 @@ class Config(Record):
     training: Training = Training()
     engine: Engine = Engine()
     escalation: Escalation = Escalation()
+    answering: Answering = Answering()
     judge: Judging = Judging()
     cast: str = "student"
     casts: dict[Name, Team] = {}

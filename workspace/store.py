@@ -13,7 +13,7 @@ from ..debate.cases import Case, Split
 from ..debate.errors import MootError
 from ..debate.models import Completion, Usage
 from ..debate.records import digest
-from ..debate.transcripts import Decision, Note, Transcript
+from ..debate.transcripts import Decision, Note, Transcript, health
 
 FORMAT = 1
 OPEN_BATCHES = "open_batches"
@@ -161,9 +161,34 @@ class Store:
         row = self._db.execute(query, (cast, case.id, case.fingerprint)).fetchone()
         return self.transcript(row[0]) if row else None
 
+    def answered(self, cast: str, recipe: str) -> Iterator[Transcript]:
+        """The complete debates that callers asked of a cast under `recipe`."""
+        rows = self._db.execute(
+            """SELECT body FROM current JOIN transcripts ON transcripts.id = transcript_id
+               WHERE "cast" = ? AND source = 'ask' AND recipe = ? AND current.status = 'complete'""",
+            (cast, recipe),
+        )
+        return (Transcript.model_validate_json(body) for (body,) in rows)
+
+    def ruling(self, case_id: str) -> Note | None:
+        """A person's ruling on the text that was last asked under this id."""
+        if not (notes := self.notes("ruling", case_id)):
+            return None
+        query = """SELECT fingerprint FROM current JOIN transcripts ON transcripts.id = transcript_id
+                   WHERE current.case_id = ? AND source = 'ask' ORDER BY transcripts.rowid DESC"""
+        asked = self._db.execute(query, (case_id,)).fetchone()
+        return next((note for note in reversed(notes) if not asked or note.fingerprint == asked[0]), None)
+
+    def people_version(self) -> tuple[object, ...]:
+        """Changes with a decision, a ruling, a new case or an erased one, and costs next to nothing."""
+        return self._db.execute(
+            """SELECT (SELECT max(rowid) FROM decisions), (SELECT count(*) FROM notes WHERE kind = 'ruling'),
+                      (SELECT max(rowid) FROM cases), (SELECT count(*) FROM forgotten)"""
+        ).fetchone()
+
     def taught(self, split: Split | None = None, case_id: str | None = None) -> Iterator[tuple[Case, str, Transcript]]:
         """Each case with the source and text of its teacher transcripts, a generated one before imported ones."""
-        where = "cases.id = ?2" if case_id else "?2 IS NULL"
+        where = "cases.id = ?2" if case_id is not None else "?2 IS NULL"
         rows = self._db.execute(
             f"""SELECT cases.body, source, transcripts.body {_TEACHING}
                 JOIN transcripts ON transcripts.id = transcript_id
@@ -184,6 +209,14 @@ class Store:
 
     def taught_counts(self) -> dict[str, int]:
         return dict(self._db.execute(f"SELECT status, count(*) {_TEACHING} GROUP BY 1"))
+
+    def health(self) -> dict[str, float]:
+        """The protocol's figures, over the teacher's debates."""
+        rows = self._db.execute(
+            f"""SELECT json_extract(transcripts.body, '$.figures') AS figures {_TEACHING}
+                JOIN transcripts ON transcripts.id = transcript_id WHERE figures IS NOT NULL"""
+        )
+        return health(json.loads(figures) for (figures,) in rows)
 
     def debated(self, recipe: str | None) -> set[tuple[str, str]]:
         """The id and fingerprint of each case that the teacher completed under `recipe`, or took up at all for None."""
@@ -209,7 +242,7 @@ class Store:
 
     def decisions(self, case_id: str | None = None) -> list[Decision]:
         """Every decision on a case's turns, or on any case's, the oldest first."""
-        where = "case_id = ?1" if case_id else "?1 IS NULL"
+        where = "case_id = ?1" if case_id is not None else "?1 IS NULL"
         rows = self._db.execute(f"SELECT body FROM decisions WHERE {where} ORDER BY rowid", (case_id,))
         return [Decision.model_validate_json(body) for (body,) in rows]
 
@@ -226,7 +259,7 @@ class Store:
             self._db.execute("INSERT INTO notes VALUES (?, ?, ?)", (note.kind, note.case_id, note.model_dump_json()))
 
     def notes(self, kind: str, case_id: str | None = None) -> list[Note]:
-        where = "case_id = ?2" if case_id else "?2 IS NULL"
+        where = "case_id = ?2" if case_id is not None else "?2 IS NULL"
         rows = self._db.execute(f"SELECT body FROM notes WHERE kind = ?1 AND {where} ORDER BY rowid", (kind, case_id))
         return [Note.model_validate_json(body) for (body,) in rows]
 
@@ -237,6 +270,20 @@ class Store:
     def put_state(self, key: str, value: object) -> None:
         with self._lock:
             self._db.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (key, json.dumps(value)))
+
+    def unquote(self, case_id: str) -> set[str]:
+        """Takes a case out of the debates that were shown it or reused its answer, and returns those cases' ids."""
+        name, quoting = json.dumps(case_id, ensure_ascii=False), set[str]()
+        query = "SELECT id, body FROM transcripts WHERE case_id != ? AND (instr(body, ?) OR instr(body, ?))"
+        with self.transaction():
+            for key, body in self._db.execute(
+                query, (case_id, f'"case_id":{name}', f'"reused_from":{name}')
+            ).fetchall():
+                transcript = Transcript.model_validate_json(body)
+                quoting.add(transcript.case_id)
+                body = transcript.without(case_id).model_dump_json(exclude_defaults=True)
+                self._db.execute("UPDATE transcripts SET body = ? WHERE id = ?", (body, key))
+        return quoting
 
     def forget(self, case_id: str) -> bool:
         """Erases a case and keeps it from being read in again. Returns whether the store knew it."""

@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 import httpx2
 import openai
 
+from ...debate.budget import likely_tokens, text_bytes
 from ...debate.errors import MootError, Stopped
 from ...debate.models import Call, Completion
 from ...debate.replies import Json
@@ -19,7 +20,7 @@ from ..recorded import Failure
 from .connection import Connection
 from .dialect import Dialect
 from .gate import Gate
-from .prices import Rates, likely_tokens, text_bytes
+from .prices import Rates
 from .rating import rate
 from .responses import error_text, read_completion
 from .turnstile import Turnstile
@@ -47,7 +48,7 @@ class ApiBackend:
         self.identity: object = endpoint.identity
         self.connection, self.rates, self.budget = connection, rates, budget
         self.dialect = Dialect(endpoint, from_openai=connection.from_openai, brief=brief)
-        self.concurrency = endpoint.concurrency
+        self.concurrency, self.when, self.latency_budget = endpoint.concurrency, endpoint.when, endpoint.latency_budget
         self._gate, self._timeout, self._context = gate, endpoint.timeout, endpoint.context_tokens
         self._usual_reply_tokens, self._rating, self._turnstile = 200.0, rating, turnstile
         self._failures_in_a_row = 0

@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...debate.models import Message
 from ...workspace.settings import Price
 
 _HOSTED_ONLY = re.compile(r"gpt-\d|o\d|chatgpt|claude|gemini")
@@ -37,12 +36,3 @@ def find_rates(model: str, url: str, stated: Price | None) -> Rates | None:
             )
             return Rates(*(float(calc_price(u, model, provider_api_url=provider).total_price) / 1000 for u in usages))
     return None
-
-
-def text_bytes(messages: list[Message]) -> int:
-    return sum(len(message["content"].encode()) + 16 for message in messages)
-
-
-def likely_tokens(size: int) -> int:
-    """The usual count for a text of `size` bytes: within about a quarter, in English and Chinese alike."""
-    return -(-size // 4)

@@ -1,11 +1,11 @@
 """The likelihood of each of several replies, from a server that runs the students."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from ...debate.models import Call, Completion, Usage
+from ...debate.pooling import softmax
 from ...debate.replies import Json, write_reply
 from ..recorded import Failure
 
@@ -20,13 +20,12 @@ async def rate(call: Call, method: str, send: Send) -> Completion:
             raise Failure("the server gives no log-probabilities; upgrade it, or set its `rating` to none", final=True)
         raise errors[0]
     scores, parts = zip(*(result for result in results if isinstance(result, tuple)), strict=True)
-    shares = [math.exp(score - max(scores)) for score in scores]
     usage = Usage(
         tokens_in=sum(part.usage.tokens_in or 0 for part in parts),
         tokens_out=sum(part.usage.tokens_out or 0 for part in parts),
         seconds=max(part.usage.seconds or 0 for part in parts),
     )
-    odds = {value: share / sum(shares) for value, share in zip(call.rated, shares, strict=True)}
+    odds = dict(zip(call.rated, softmax(scores), strict=True))
     return Completion(text=write_reply(max(odds, key=odds.__getitem__)), model=parts[0].model, usage=usage, odds=odds)
 
 

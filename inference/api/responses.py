@@ -5,9 +5,10 @@ import math
 import re
 from typing import Any
 
+from ...debate.budget import likely_tokens, text_bytes
 from ...debate.models import Call, Completion, Usage
 from ...debate.replies import Json, value_start
-from .prices import Rates, likely_tokens, text_bytes
+from .prices import Rates
 
 
 def read_completion(

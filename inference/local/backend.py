@@ -37,6 +37,8 @@ class LocalTeam:
         if role is None:
             return LocalBackend(self, self.project.config.student.base, None)
         version = current_version(self.project, name)
+        if role not in version.roles and not version.solo:
+            return self.backend(None)  # No debate gave this role a turn to learn from.
         if role not in version.roles:
             raise MootError(f"students {version.name} have no {role}; train with student.shape set to roles or shared")
         return self.adapter(f"{version.name}/{version.roles[role]}", version.folder / version.roles[role])
@@ -113,6 +115,8 @@ class LocalTeam:
 
 class LocalBackend:
     attempts = 1
+    when: str | None = None
+    latency_budget: float | None = None
 
     def __init__(self, team: LocalTeam, name: str, adapter: Path | None) -> None:
         config = team.project.config

@@ -10,6 +10,7 @@ from llguidance import LLMatcher, LLTokenizer
 from torch import Tensor
 
 from ...debate.models import Call
+from ...debate.pooling import softmax
 from ...debate.records import digest
 from ...debate.replies import Json, value_start, write_reply
 from ..chat import Chat
@@ -36,9 +37,10 @@ class Vocabulary:
 
     @cached_property
     def closers(self) -> list[Tensor]:
-        """The tokens that end a string, and those that end a list, which a string could also hold as text."""
+        """The tokens that end a string, a list and a number, in that order, since a string could hold the others."""
         texts = [self.tokenizer.decode_bytes([token]) for token in range(self.tokenizer.vocab_size)]
-        return [torch.tensor([text in kind for text in texts]) for kind in ((b'"', b'",', b'"}'), (b"]", b"],"))]
+        kinds = (b'"', b'",', b'"}'), (b"]", b"],"), (b",", b"}")
+        return [torch.tensor([text in kind for text in texts]) for kind in kinds]
 
 
 class Writer:
@@ -163,7 +165,7 @@ class Writer:
             return
         self.done = True
         if self._scores:
-            shares = torch.tensor(list(self._scores.values()), dtype=torch.float64).softmax(0).tolist()
+            shares = softmax(list(self._scores.values()))
             self.odds = dict(reversed(list(zip(self._scores, shares, strict=True))))
             self.text = self.text or write_reply(max(self.odds, key=self.odds.__getitem__))
 

@@ -22,13 +22,14 @@ from transformers import AutoModelForCausalLM, PrinterCallback, Trainer, Trainer
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from moot.inference.bases import Shape, import_bitsandbytes, locate_base
+from moot.inference.bases import Shape, import_bitsandbytes
 from moot.inference.chat import Chat
 from moot.inference.hardware import best_device
 from moot.pipeline.samples import sample_project
 from moot.training.fit import Fitting
 from moot.training.plan import make_plan
 from moot.training.rows import read_lines, tokenize
+from moot.workspace.hub import locate_model
 from moot.workspace.settings import Training
 
 from .common import BENCH, ROOT, SMALL, Row, compare, gpu_base, note
@@ -63,7 +64,7 @@ class Clock(TrainerCallback):
 
 
 def run(only: list[str]) -> Row:
-    base = gpu_base() if ON_GPU else locate_base(SMALL, ROOT)
+    base = gpu_base() if ON_GPU else locate_model(SMALL, ROOT, "the base model")
     import_bitsandbytes()
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         trials = [t for name in only or SETTINGS for t in _trials(name, base, Path(scratch))]

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from helpers import CASE, debate, review, ruling, solution
+from helpers import CASE, debate, review, rows_of, ruling, solution
 
 from moot.debate.errors import MootError
 from moot.debate.protocols import load_protocol
@@ -22,7 +22,7 @@ def test_a_send_back_carries_its_guidance_into_a_second_round():
 
 def test_the_last_round_ends_the_debate_even_on_a_send_back():
     transcript, _ = debate(solution(), review(), ruling("send_back"), rounds=1)
-    assert (len(transcript.turns), transcript.answer) == (3, "Heparin")
+    assert (len(transcript.turns), transcript.answer, transcript.escalated) == (3, "Heparin", "person")
 
 
 def test_an_abstention_gives_no_answer():
@@ -100,3 +100,73 @@ def test_a_broken_template_is_named_with_its_line(tmp_path):
     (tmp_path / "solver.jinja").write_text("fine\n{% if %}")
     with pytest.raises(MootError, match=r"solver\.jinja, line 2"):
         debate(solution(), prompts=tmp_path)
+
+
+def test_several_reviewers_and_a_red_team_never_see_each_other_and_all_reach_the_arbiter():
+    reviews = [review("accept", "Looks fine."), review(critique="Too slow."), review(critique="It can bleed.")]
+    transcript, model = debate(solution(), *reviews, ruling(), reviewers=2, red_team=True)
+    assert [(call.role, call.sample) for call in model.calls[1:4]] == [
+        ("reviewer", 0),
+        ("reviewer", 1),
+        ("red_team", 0),
+    ]
+    assert len({call.messages[1]["content"] for call in model.calls[1:4]}) == 1
+    assert all(each["critique"] in model.calls[4].messages[1]["content"] for each in reviews)
+    taught = rows_of(transcript, reviewers=2, red_team=True)
+    assert [(role, row["critique"]) for role, row in taught[1:3]] == [
+        ("reviewer", "Too slow."),
+        ("red_team", "It can bleed."),
+    ]
+
+
+def test_one_failed_reviewer_of_several_leaves_the_debate_unreviewed():
+    transcript, _ = debate(solution(), None, review(), reviewers=2)
+    assert (transcript.status, len(transcript.turns)) == ("unreviewed", 2)
+
+
+def test_solvers_vote_by_majority_or_by_confidence():
+    said = [
+        solution(answer) | {"confidence": sure}
+        for answer, sure in (("Aspirin", 0.3), ("Heparin", 0.9), ("Aspirin", 0.4))
+    ]
+    assert debate(*said, decide="majority")[0].answer == "Aspirin"
+    transcript, _ = debate(*said, decide="confidence")
+    assert (transcript.answer, transcript.remarks) == ("Heparin", ("The answer has 56% of the vote of the solvers.",))
+    assert rows_of(transcript, decide="confidence") == [("solver", said[1])]
+
+
+def test_a_tied_vote_goes_to_a_person_or_to_one_more_solver():
+    said = [solution(), solution("Heparin"), solution("Heparin")]
+    tied, _ = debate(*said, decide="majority", solvers=2)
+    assert (tied.escalated, rows_of(tied, decide="majority")) == ("person", [])
+    broken, _ = debate(*said, decide="majority", solvers=2, deadlock="vote")
+    assert (broken.escalated, broken.answer) == (None, "Heparin")
+
+
+def test_reviewers_vote_an_answer_through_or_on_to_the_arbiter():
+    options = {"decide": "majority", "reviewers": 3}
+    kept, _ = debate(solution(), review("accept"), review(), review("minor"), **options)
+    assert (kept.answer, len(kept.turns)) == ("Aspirin", 4)
+    assert [row.get("verdict") for _, row in rows_of(kept, **options)] == [None, "accept", "minor"]
+    assert debate(solution(), review("accept"), review(), review(), ruling(), **options)[0].answer == "Heparin"
+    assert debate(solution(), review("accept"), review(), decide="majority", reviewers=2)[0].escalated == "person"
+
+
+def test_a_deadlock_can_go_to_a_vote_of_all_that_was_said():
+    back = ruling("send_back", "Heparin")
+    transcript, _ = debate(solution(), review(), back, solution("Heparin"), review(), back, deadlock="vote")
+    assert (transcript.answer, transcript.escalated, "75%" in transcript.remarks[0]) == ("Heparin", None, True)
+
+
+def test_best_of_n_gives_the_solution_that_the_arbiter_picks_and_teaches_only_that():
+    options = {"decide": "best_of_n", "solvers": 2}
+    pick = {"reason": "Onset.", "best": 2}
+    transcript, model = debate(solution(), solution("Heparin"), review(), review("accept"), pick, **options)
+    assert (transcript.answer, model.calls[-1].schema["properties"]["best"]["enum"]) == ("Heparin", [1, 2])
+    assert [role for role, _ in rows_of(transcript, **options)] == ["solver", "reviewer", "reviewer", "arbiter"]
+    assert rows_of(transcript, **options)[0][1]["answer"] == "Heparin"
+    assert debate(solution(), solution(), review(), review(), pick | {"best": 3}, **options)[0].status == "unreviewed"
+
+
+def test_students_of_the_plain_peer_review_stay_usable():
+    assert load_protocol("peer-review").prompt_version == "d0e5d57e91ed"

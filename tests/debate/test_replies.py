@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot.debate.errors import InvalidReply
-from moot.debate.protocols.peer_review.replies import Review, Ruling, Solution
-from moot.debate.replies import read_reply, write_reply
+from moot.debate.protocols.peer_review.replies import Review, Ruling
+from moot.debate.replies import Answer, check_reply, read_object, write_reply
 
 GOOD = '{"reasoning": "r", "answer": "15"}'
 
@@ -21,7 +21,7 @@ GOOD = '{"reasoning": "r", "answer": "15"}'
     ],
 )
 def test_a_wrapped_or_slightly_broken_reply_is_repaired(text):
-    assert read_reply(Solution, text, ()) == {"reasoning": "r", "answer": "15"}
+    assert check_reply(Answer, read_object(text), ()) == {"reasoning": "r", "answer": "15"}
 
 
 @pytest.mark.parametrize(
@@ -31,19 +31,23 @@ def test_a_wrapped_or_slightly_broken_reply_is_repaired(text):
 )  # fmt: skip
 def test_a_cut_blank_or_partial_reply_is_never_completed(text):
     with pytest.raises(InvalidReply):
-        read_reply(Solution, text, ())
+        check_reply(Answer, read_object(text), ())
 
 
 def test_labels_are_read_as_models_spell_them():
     assert (
-        read_reply(Review, '{"critique": "c", "kind": "Fact", "verdict": "Minor revision"}', ())["verdict"] == "minor"
+        check_reply(Review, read_object('{"critique": "c", "kind": "Fact", "verdict": "Minor revision"}'), ())[
+            "verdict"
+        ]
+        == "minor"
     )
     assert (
-        read_reply(Ruling, '{"reasoning": "r", "decision": "send back", "answer": "a"}', ())["decision"] == "send_back"
+        check_reply(Ruling, read_object('{"reasoning": "r", "decision": "send back", "answer": "a"}'), ())["decision"]
+        == "send_back"
     )
 
 
 @given(st.text(min_size=1).map(str.strip).filter(bool))
 def test_what_is_written_as_a_target_reads_back_the_same(text):
     reply = {"reasoning": f"</think>{text}", "answer": text}
-    assert read_reply(Solution, write_reply(reply), ()) == reply
+    assert check_reply(Answer, read_object(write_reply(reply)), ()) == reply

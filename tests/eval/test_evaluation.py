@@ -35,7 +35,9 @@ def test_looks_at_test_are_counted_and_a_floor_sets_the_exit_status(moot, traine
 def test_versions_topics_role_swaps_and_the_break_even_with_a_live_teacher(moot, taught, stub, bases):
     project = taught(16, student={"base": str(bases["llama"])}, engine={"max_tokens": 8}, curation={"accept": "checks"})
     write_lines(project.root / "cases.jsonl", [case | {"topic": "sums"} for case in sums(16)])
-    for command in ("generate", "export", "train --set training.epochs=0.2", "train --set training.epochs=0.1"):
+    # The arbiter must learn not to send answers back, or every case would go to a person.
+    taught_well = "train --set training.learning_rate=0.02 --set training.later_epochs=6"
+    for command in ("generate", "export", "train --set training.epochs=0.2", taught_well):
         moot(*command.split())
     result = moot("eval", "--json", "--no-base", "--against", "v1", "--swap-roles", "--set", "student.pool=false").json
     systems = result["systems"]

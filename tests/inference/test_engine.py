@@ -9,8 +9,8 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from moot.debate.models import Call
-from moot.debate.protocols.peer_review.replies import Review, Solution
-from moot.debate.replies import opinion_values, read_reply, schema_for, write_reply
+from moot.debate.protocols.peer_review.replies import Answer, Review
+from moot.debate.replies import check_reply, opinion_values, read_object, schema_for, write_reply
 from moot.inference.bases import Shape, load_base
 from moot.inference.chat import Chat
 from moot.inference.hardware import GB, best_device
@@ -39,7 +39,7 @@ def adapters(bases, tmp_path_factory):
     return made
 
 
-def call(number, form=Solution, **more):
+def call(number, form=Answer, **more):
     text = "In gout, give 15 mg. " * (1 + 7 * (number % 4) ** 2) + f"What is dose {number // 2}?"
     messages = [{"role": "system", "content": "You are the solver."}, {"role": "user", "content": text}]
     return Call("c", "solver", messages, schema_for(form, CHOICES), json.loads, **more)
@@ -87,7 +87,7 @@ def test_greedy_output_equals_plain_pefts_whatever_shares_the_batch(bases, adapt
     for (asked, player), writer in zip(jobs, writers, strict=True):
         written = writer.tokens[writer.prompt_length :][:MAX_TOKENS]
         assert written == peft_tokens(models[player], vocabulary, asked, len(written))
-        assert read_reply(Solution, writer.text, CHOICES)["answer"] in CHOICES
+        assert check_reply(Answer, read_object(writer.text), CHOICES)["answer"] in CHOICES
     assert len({writer.text for writer in writers}) > 2
 
 
@@ -104,7 +104,7 @@ def test_the_cache_stays_within_its_memory_and_every_row_still_ends(bases):
     assert texts(0.0004) == texts(None)
 
 
-@pytest.mark.parametrize(("form", "field"), [(Solution, "answer"), (Review, "verdict")])
+@pytest.mark.parametrize(("form", "field"), [(Answer, "answer"), (Review, "verdict")])
 def test_odds_are_each_values_likelihood_in_the_written_ones_place(bases, adapters, form, field):
     base, folder, asked = bases["llama"], adapters["llama"][0], call(1, form, odds=field)
     engine, chat, model = engine_for(base, [folder]), Chat(base), peft_model(base, folder)

@@ -5,12 +5,16 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 from moot.debate.cases import Case
 from moot.debate.errors import TurnFailed
 from moot.debate.holding import hold
+from moot.debate.lessons import Curated
+from moot.debate.library import Library, Passage
 from moot.debate.models import Cast, Completion
 from moot.debate.protocols import load_protocol
+from moot.debate.rules import Rule
 
 CASE = Case(id="c", question="Which drug?", choices=("Aspirin", "Heparin"), answer="Heparin", split="train")
 
@@ -70,9 +74,31 @@ class Queued:
         return Completion(text=json.dumps(reply), model="queued")
 
 
-def debate(*replies, case=CASE, **options):
-    protocol, model = load_protocol("peer-review", options), Queued(*replies)
+class Shelved(Library):
+    """A library that finds the same passages for any query."""
+
+    def __init__(self, *texts, rules=()):
+        self.passages = [
+            Passage(id=f"p{n}", text=t, source="a.md", place="line 1", cut="") for n, t in enumerate(texts)
+        ]
+        self._rules = [Rule(**{"id": f"R{n}", "name": "n", "conclusion": "So.", **r}) for n, r in enumerate(rules, 1)]
+
+    async def search(self, queries, count):
+        return [self.passages[:count] for _ in queries]
+
+    def rules(self):
+        return self._rules
+
+
+def debate(*replies, case=CASE, protocol="peer-review", library=None, **options):
+    protocol, model = replace(load_protocol(protocol, options), library=library or Library()), Queued(*replies)
     return asyncio.run(hold(protocol, Cast("test", dict.fromkeys(protocol.roles, model)), case)), model
+
+
+def rows_of(transcript, case=CASE, protocol="peer-review", **options):
+    """The role and target of each lesson, with every turn approved."""
+    turns = [Curated(turn, turn.reply, "approved") for turn in transcript.turns]
+    return [(row.role, row.target) for row in load_protocol(protocol, options).lessons(turns, case) if not row.derived]
 
 
 def start_moot(*arguments, **options):

@@ -23,7 +23,7 @@ def good_reply(body):
     if not body["messages"]:
         return {}
     text = next((message["content"] for message in body["messages"] if message["role"] == "user"), "")
-    a, b = map(int, (re.findall(r"(\d+) \+ (\d+)", text) or [(0, 0)])[0])
+    a, b = map(int, (re.findall(r"(\d+) \+ (\d+)", text) or [(0, 0)])[-1])
     given = re.findall(r"^Answer: (.*)", text, re.M)
     right, why = given[-1:] == [str(a + b)], f"Adding {b} to {a} gives {a + b}."
     full = '"findings"' in body["messages"][0]["content"] or '"rulings"' in body["messages"][0]["content"]
@@ -36,6 +36,24 @@ def good_reply(body):
         return (details if full else {}) | {"critique": f"The sum is {a + b}.", **verdict}
     rulings = {"rulings": [] if right else [{"finding": 1, "reason": why, "adopted": True}]} if full else {}
     return rulings | {"reasoning": why, "decision": "keep" if right else "fix", "answer": str(a + b), "guidance": ""}
+
+
+def fitting_reply(body, **fixed):
+    """A reply of any role that fits the request's schema. `fixed` gives some fields their values, by name."""
+
+    def fill(name, node):
+        if name in fixed:
+            return fixed[name]
+        if "enum" in node:
+            return node["enum"][-1 if name == "severity" else 0]
+        if "properties" in node:
+            return {key: fill(key, part) for key, part in node["properties"].items()}
+        if "items" in node:
+            count = max(node.get("minItems", 0), min(1, node.get("maxItems", 1)))
+            return [fill(f"{name} {n}", node["items"]) for n in range(count)]
+        return {"string": f"Some {name}.", "boolean": True, "number": 0.9, "integer": 1}[node["type"]]
+
+    return json.dumps(fill("", body["response_format"]["json_schema"]["schema"]))
 
 
 def completion(content, finish="stop", usage=True, **message):

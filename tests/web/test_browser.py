@@ -7,6 +7,9 @@ from axe_playwright_python.sync_playwright import Axe
 from curating import import_debates, running_app, some_debates
 from helpers import read_lines
 from playwright.sync_api import expect, sync_playwright
+from stub import fitting_reply
+
+from moot.workspace.project import Project
 
 CHROMIUM = shutil.which("chromium")
 HOSTILE = "</script><img src=x onerror=alert(1)>{{ 7 * 7 }} 中文?"
@@ -100,3 +103,30 @@ def test_every_page_passes_the_accessibility_check_light_and_dark(moot, unsure):
                 page.emulate_media(color_scheme=scheme)
                 results = axe.run(page)
                 assert results.violations_count == 0, (name, scheme, results.generate_report())
+
+
+def test_a_panels_packet_draws_its_path_and_takes_a_ruling_and_its_turns_can_be_edited(moot, stub):
+    moot("init", "panel", f"--set=teacher.base_url={stub.url}", "--set=debate.embedder=null")
+    stub.script = lambda body: fitting_reply(body, confidence=0.4, conclusion=HOSTILE)
+    moot("generate", "--limit", 1)
+    fields = ("--field=loss.cause=flood", "--field=policy.flood_rider=no")
+    case_id = moot("ask", "Pay?", "--choice=Pay", "--choice=Deny", *fields, "--cast=teacher", "--json").json["case_id"]
+    with visit() as (page, link):
+        for key in "2e":
+            page.keyboard.press(key)
+        page.get_by_label("evidence").last.select_option("none")
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_role("status")).to_contain_text("Edited the skeptic")
+        page.goto(link + "escalations")
+        expect(page.locator(".path").first).to_contain_text("home-policy.md, 4. Flood, line 17")
+        expect(page.locator(".path .node").last).to_contain_text(HOSTILE)
+        page.locator(".path a").first.click()
+        expect(page.get_by_text("Supports rule FLOOD")).to_be_visible()
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            assert (results := Axe().run(page)).violations_count == 0, results.generate_report()
+        page.get_by_label("reasoning").fill("No rider.")
+        page.get_by_label("answer").select_option("Deny")
+        page.get_by_role("button", name="Save").click()
+        expect(page.get_by_role("status")).to_contain_text("Ruling saved")
+    assert Project().store.ruling(case_id).value == {"reasoning": "No rider.", "answer": "Deny"}

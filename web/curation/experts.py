@@ -7,8 +7,8 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import Response
 from pydantic import BaseModel
 
-from ...data_gen.rulings import open_escalations, packet, rule
-from ...debate.replies import Json, schema_for
+from ...data_gen.rulings import can_teach, open_escalations, packet, rule
+from ...debate.replies import Answer, Json, schema_for
 from ...eval.grading import Side, grade, ungraded
 from ...eval.references import give_reference, unanswered
 from ..guards import read_body
@@ -57,10 +57,10 @@ async def escalations(request: Request, skip: Skipped = 0) -> Response:
     if not (note := next(iter(notes[skip:]), None)):
         return page(request, "escalations", left=len(notes), skip=skip)
     transcript, protocol = packet(project, note.value["transcript"]), project.protocol
-    schema = schema_for(protocol.roles[protocol.lead], transcript.case.choices)
+    schema = schema_for(Answer, transcript.case.choices)
     cited = (project.store.case(name) for opinion in transcript.opinions for name in opinion.precedents)
     shown = {"transcript": transcript, "note": note, "schema": schema, "precedents": list(filter(None, cited))}
-    return page(request, "escalations", left=len(notes), skip=skip, **shown)
+    return page(request, "escalations", left=len(notes), skip=skip, can_teach=can_teach(protocol), **shown)
 
 
 @router.post("/escalations")

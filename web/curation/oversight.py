@@ -43,6 +43,7 @@ async def overview(request: Request) -> Response:
         curators=Counter(name for entry in catalogue.everything() for name in entry.curators),
         rows=by_role,
         kinds={kind: count for kind, count in catalogue.counts("kind").items() if kind != "none"},
+        health=project.store.health(),
         spending=project.store.spending(),
         agreement=team.agreement(),
         card=read_card(project),

@@ -13,7 +13,7 @@ from fastapi.responses import HTMLResponse
 from ...data_gen.curation import STATUSES
 from ...data_gen.teamwork import Team
 from ...debate.lessons import Curated
-from ...debate.replies import reply_lines
+from ...debate.replies import reply_lines, write_reply
 
 MOST_DIFF_WORDS = 1500
 _WORDS = re.compile(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff]+\s*|\s+")
@@ -34,10 +34,12 @@ def difference(old: str, new: str) -> list[tuple[str, str]]:
 
 
 def changes(turns: Sequence[Curated], place: int) -> dict[str, list[tuple[str, str]]]:
-    """What a turn changed in the fields that an earlier turn also wrote."""
+    """What a turn changed in the fields that an earlier turn also wrote, if it was shown them."""
+    seen = write_reply(turns[place].turn.inputs)
     earlier = {name: value for curated in turns[:place] for name, value in curated.turn.reply.items()}
     pairs = ((name, earlier.get(name), value) for name, value in turns[place].reply.items())
-    return {name: difference(old, new) for name, old, new in pairs if isinstance(old, str) and old != new}
+    changed = ((name, old, new) for name, old, new in pairs if isinstance(old, str) and old != new)
+    return {name: difference(old, str(new)) for name, old, new in changed if write_reply(old)[1:-1] in seen}
 
 
 _templates = jinja2.Environment(

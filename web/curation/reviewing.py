@@ -17,7 +17,7 @@ from ...data_gen.redaction import flags
 from ...data_gen.rows import lesson_row, lessons
 from ...data_gen.spreadsheet import export_sheet, import_sheet
 from ...data_gen.teamwork import Choice
-from ...debate.replies import Json, schema_for
+from ...debate.replies import Json
 from ...workspace.project import Project
 from ..guards import read_body, read_bytes
 from .pages import page, team_of
@@ -71,7 +71,7 @@ async def review(
                 "role": t.turn.role,
                 "reply": t.reply,
                 "decided": t.decision is not None,
-                "schema": schema_for(project.protocol.roles[t.turn.role], found.case.choices),
+                "schema": project.protocol.schema(t.turn.role, found.case, t.turn.inputs),
             }
             for t in found.turns
         ],

@@ -1,5 +1,6 @@
 """Understanding rows as cases."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -49,10 +50,11 @@ def read_cases(
     columns: Columns,
     *,
     keep_rest: bool = False,
-    clean: Callable[[str], str] = str,
+    clean: Callable[[Any], Any] = lambda value: value,
+    ruled: Iterable[str] = (),
 ) -> Reading:
     """The cases of every source, with ids that are unique across them. `clean` is applied to their text."""
-    reading, layout = Reading(), Layout(columns)
+    reading, layout = Reading(), Layout(columns, ruled)
     for source, split in sources:
         _read_source(source, split, layout, reading, keep_rest, clean)
     reading.entries = _named_once(reading)
@@ -65,7 +67,7 @@ def _read_source(
     layout: Layout,
     into: Reading,
     keep: bool,
-    clean: Callable[[str], str],
+    clean: Callable[[Any], Any],
 ) -> None:
     name = source.hub if isinstance(source, HubSource) else str(source)
     drafts: list[tuple[Entry, Choices]] = []
@@ -117,7 +119,7 @@ def _check_columns(seen: Iterable[str], layout: Layout, name: str) -> None:
 
 
 def _draft(
-    fields: dict[str, Any], found: Found, split: Split | None, clean: Callable[[str], str]
+    fields: dict[str, Any], found: Found, split: Split | None, clean: Callable[[Any], Any]
 ) -> tuple[Case, Choices]:
     """A case whose answer is still as the file wrote it."""
     cells = {part: fields[column] for part, column in found.single.items()}
@@ -140,11 +142,12 @@ def _draft(
         answer = worked[1]
     if (given := text.get("split")) and not split and not (split := _SPLITS.get(plain(given))):
         raise BadRow(f"the split '{given[:30]}' is unknown; write train, dev or test")
+    named = clean(_fields({column: fields[column] for column in found.fields}))
     try:
-        "".join([*text.values(), context, *choices.texts]).encode()
+        "".join([*text.values(), context, *choices.texts, cell_text(named)]).encode()
     except UnicodeError:
         raise BadRow("the text holds half of a Unicode character; retype it") from None
-    case = Case.of(clean(text.get("question", "")), list(filter(None, choices.texts)), clean(context))
+    case = Case.of(clean(text.get("question", "")), list(filter(None, choices.texts)), clean(context), named)
     known = {
         "id": text.get("id"),
         "answer": answer,
@@ -154,6 +157,22 @@ def _draft(
         "required": tuple(filter(None, map(str.strip, clean(text.get("required", "")).splitlines()))),
     }
     return case.model_copy(update={part: value for part, value in known.items() if value}), choices
+
+
+def _fields(cells: dict[str, Any]) -> dict[str, Any]:
+    """A cell may hold an object, as such or as JSON. Those of a `fields` column stand under their own names."""
+    fields: dict[str, Any] = {}
+    for column, value in cells.items():
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            try:
+                value = json.loads(value, parse_float=str)
+            except (ValueError, RecursionError):
+                raise BadRow(f"'{column}' is not valid JSON; correct it, or give each field its own column") from None
+        if plain(column) == "fields" and isinstance(value, dict):
+            fields |= value
+        else:
+            fields[column] = value if isinstance(value, dict | list) else cell_text(value)
+    return fields
 
 
 def _context(value: object) -> str:

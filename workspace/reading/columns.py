@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ...debate.cases import field_name
 from ...debate.errors import MootError
 from ..settings import Columns
 
@@ -23,6 +24,7 @@ _USUAL = {
     "group": "group groupid patientid 分组 患者编号",
     "topic": "topic subject subjectname category specialty metainfo 主题 科目 类别 分类 科室",
     "required": "required requiredstatements musthave keypoints 要点 得分点",
+    "fields": "fields",
 }
 USUAL = {field: names.split() for field, names in _USUAL.items()}
 _GIVES_ANSWER_AWAY = frozenset(
@@ -40,20 +42,23 @@ class Found:
     context: tuple[str, ...]
     choices: tuple[tuple[str, str], ...]
     """Separate choice columns, each after its label."""
+    fields: tuple[str, ...]
     ignored: tuple[str, ...]
 
 
 class Layout:
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, ruled: Iterable[str] = ()) -> None:
+        """`ruled` are the fields that conditions name, such as `patient.alt`. Their columns need no mapping."""
         self.columns = columns
+        self._ruled = {".".join(parts[:end]) for parts in (n.split(".") for n in ruled) for end in range(1, 9)}
         self.find = lru_cache(maxsize=256)(self._find)
         mapped = columns.model_dump(exclude={"answer_format"}, exclude_none=True)
         self.mapped: dict[str, list[str]] = {
             field: [names] if isinstance(names, str) else names for field, names in mapped.items()
         }
-        for name in self.mapped.get("context", []):
+        for part, name in ((key, each) for key in ("context", "fields") for each in self.mapped.get(key, [])):
             if plain(name) in _GIVES_ANSWER_AWAY or plain(name) in USUAL["answer"] or name == columns.answer:
-                raise MootError(f"columns.context: '{name}' gives the answer away; remove it from the context")
+                raise MootError(f"columns.{part}: '{name}' gives the answer away; remove it from the {part}")
         self._question = {plain(name) for name in self.mapped.get("question", USUAL["question"])}
         self._known = _ALL_USUAL | {plain(name) for names in self.mapped.values() for name in names}
 
@@ -91,9 +96,11 @@ class Layout:
                 choices = sorted(labelled, key=lambda pair: (len(pair[0]), pair[0]))
         if not taken["answer"] and not choices and "answer" not in self.mapped and {"q", "a"} <= set(map(plain, names)):
             taken["answer"] = [free.pop("a")] if "a" in free else []
-        context = tuple(taken.pop("context"))
+        hidden = {*taken["answer"], *(name for name in names if plain(name) in _GIVES_ANSWER_AWAY)}
+        ruled = [name for name in names if field_name(name) in self._ruled and name not in hidden]
+        context, fields = tuple(taken.pop("context")), tuple(dict.fromkeys([*taken.pop("fields"), *ruled]))
         single = {field: found[0] for field, found in taken.items() if found}
-        return Found(single, context, tuple(choices), tuple(free.values()))
+        return Found(single, context, tuple(choices), fields, tuple(n for n in free.values() if n not in fields))
 
 
 def plain(name: str) -> str:

@@ -51,15 +51,16 @@ def _json_rows(text: str, path: Path, layout: Layout) -> Iterator[Row]:
         if not lines and path.name.lower().removesuffix(".gz").endswith(".json"):
             place = f", line {error.lineno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else ": too deep"
             raise MootError(f"{path}{place}; correct the JSON") from None
-        return _json_lines(text)
+        return json_lines(text)
     return _document_rows(document, layout)
 
 
-def _json_lines(text: str) -> Iterator[Row]:
+def json_lines(text: str, key: str = "question") -> Iterator[Row]:
+    """A line that is only a string is a row with that under `key`."""
     for number, line in enumerate(re.finditer(r"([^\r\n]*)(?:\r\n?|\n|$)", text), 1):
         if (content := line[1].strip().strip("\ufeff")) and not content.startswith(("```", "//", "#")):
             try:
-                yield _row(f"line {number}", _JSON.decode(content.removesuffix(",")))
+                yield _row(f"line {number}", _JSON.decode(content.removesuffix(",")), key)
             except (json.JSONDecodeError, RecursionError) as error:
                 cause = getattr(error, "msg", "nested too deeply")
                 yield Row(f"line {number}", BadRow(f"not valid JSON ({cause}); write one whole object a line"))
@@ -88,10 +89,10 @@ def _holds_cases(value: object, layout: Layout) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) and layout.has_question(item) for item in value[:50])
 
 
-def _row(place: str, value: object) -> Row:
+def _row(place: str, value: object, key: str = "question") -> Row:
     if isinstance(value, str):
-        return Row(place, {"question": value})
-    return Row(place, value if isinstance(value, dict) else BadRow('not an object; write {"question": ...}'))
+        return Row(place, {key: value})
+    return Row(place, value if isinstance(value, dict) else BadRow(f'not an object; write {{"{key}": ...}}'))
 
 
 def _numbered(noun: str, items: Iterable[object]) -> Iterator[Row]:

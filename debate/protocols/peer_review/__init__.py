@@ -1,55 +1,64 @@
-"""Peer review: a solver answers, a reviewer criticises, and an arbiter decides."""
+"""Peer review: a solver answers, reviewers criticise, and an arbiter decides."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from pydantic import Field
-
-from ... import protocol
 from ...errors import TurnFailed
 from ...holding import Debate
-from ...protocol import Protocol, conclude
+from ...protocol import Protocol, View, conclude
+from ...replies import Json
 from ...transcripts import Outcome
 from .checks import checks, stance
-from .lessons import corrections, lessons
-from .replies import FORMS
+from .deciding import best_of_n, deadlocked, reviewed, reviewers_vote, solvers_vote
+from .lessons import best_lessons, corrections, lessons, vote_lessons
+from .options import Options
+from .replies import PICK, Pick, forms
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_VIEWS: dict[str, View] = {"solver": "question", "reviewer": "choices", "arbiter": "precedents"}
 
 
-async def peer_review(debate: Debate, rounds: int) -> Outcome:
-    solution = (await debate.ask("solver")).reply
-    for rounds_left in reversed(range(rounds)):
+async def peer_review(debate: Debate, options: Options) -> Outcome:
+    solution, said = (await debate.ask("solver")).reply, list[Json]()
+    for rounds_left in reversed(range(options.rounds)):
         try:
-            review = (await debate.ask("reviewer", solution=solution)).reply
-            ruling = (await debate.ask("arbiter", solution=solution, reviews=[review])).reply
+            reviews = await reviewed(debate, options, solution)
+            if options.votes and (outcome := reviewers_vote(options, solution, reviews)):
+                return outcome
+            ruling = (await debate.ask("arbiter", solution=solution, reviews=reviews)).reply
         except TurnFailed as error:
             return conclude(solution, status="unreviewed", error=str(error))
         if ruling["decision"] == "abstain":
             return Outcome(abstained=True, reasoning=ruling["reasoning"])
-        if ruling["decision"] != "send_back" or not rounds_left:
+        if ruling["decision"] != "send_back":
             return conclude(ruling)
-        guidance = ruling.get("guidance") or ruling["reasoning"]
-        solution = (await debate.ask("solver", previous=solution, guidance=guidance)).reply
-    raise AssertionError("the last round always ends the debate")
-
-
-class Options(protocol.Options):
-    form: Literal["short", "full"] | None = None
-    """By default the medical wording takes the full form, and the general wording the short one."""
-    rounds: int = Field(default=2, ge=1, le=10)
+        said = [ruling, solution, *said]
+        if rounds_left:
+            guidance = ruling.get("guidance") or ruling["reasoning"]
+            solution = (await debate.ask("solver", previous=solution, guidance=guidance)).reply
+    return deadlocked(debate, options, said)
 
 
 def build(options: Options) -> Protocol:
-    form = options.form or ("full" if options.wording == "medical" else "short")
-    return Protocol(
+    options = options.settled()
+    roles = forms(options)
+    protocol = Protocol(
         name="peer-review",
-        run=partial(peer_review, rounds=options.rounds),
-        roles=FORMS[form],
-        templates=Path(__file__).parent / "templates",
-        options=options.model_copy(update={"form": form}),
+        run=partial(peer_review, options=options),
+        roles=roles,
+        templates=[_TEMPLATES, *[_TEMPLATES / "red_team"] * options.red_team],
+        options=options,
+        occasional=("arbiter",) * options.votes,
         checks=checks,
         lessons=lessons,
-        corrections=corrections,
+        corrections=corrections if options.form == "short" and options.decide == "arbiter" else None,
         stance=stance,
-        views={"solver": "question", "reviewer": "choices", "arbiter": "precedents"},
+        views={role: view for role, view in _VIEWS.items() if role in roles},
     )
+    if options.decide == "best_of_n":
+        changes = {"tasks": {PICK: Pick}, "templates": [*protocol.templates, _TEMPLATES / "best_of_n"]}
+        return replace(protocol, run=partial(best_of_n, options=options), lessons=best_lessons, **changes)
+    if options.solvers > 1:
+        return replace(protocol, run=partial(solvers_vote, options=options), lessons=vote_lessons)
+    return protocol

@@ -4,24 +4,31 @@ from collections.abc import Iterator
 
 from ...answers import is_right, same_answer
 from ...cases import Case
-from ...lessons import Check
+from ...lessons import Check, consistency
+from ...pooling import own_answer
+from ...replies import Json
 from ...transcripts import Turn
 from .replies import ANSWER_STANDS
 
 
-def stance(turn: Turn) -> tuple[str, float]:
-    if turn.role == "reviewer":
+def stance(turn: Turn) -> tuple[str, float] | None:
+    if "verdict" in turn.reply:
         return turn.inputs["solution"]["answer"], 0.5 if turn.reply["verdict"] in ANSWER_STANDS else -0.5
-    return turn.reply["answer"], 1
+    return (picked(turn.inputs, turn.reply)["answer"], 1) if "best" in turn.reply else own_answer(turn)
+
+
+def picked(inputs: Json, pick: Json) -> Json:
+    return inputs["candidates"][pick["best"] - 1]["solution"]
 
 
 def checks(turn: Turn, case: Case) -> Iterator[Check]:
-    if turn.role == "solver":
+    if "best" in turn.reply and (right := is_right(picked(turn.inputs, turn.reply)["answer"], case)) is not None:
+        yield Check(name="reference", passed=right, reason=f"it picks a {'right' if right else 'wrong'} answer")
+    if "solution" not in turn.inputs:
         return
-    fault = _review_fault(turn) if turn.role == "reviewer" else _ruling_fault(turn, case)
-    yield Check(name="consistent", passed=not fault, reason=fault or "the reply agrees with itself")
+    yield consistency(_review_fault(turn) if "verdict" in turn.reply else _ruling_fault(turn, case))
     right = is_right(turn.inputs["solution"]["answer"], case)
-    if turn.role == "reviewer" and right is not None:
+    if "verdict" in turn.reply and right is not None:
         verdict = turn.reply["verdict"]
         # A major revision fits either way: a right answer can rest on faulty reasoning.
         passed = verdict == "major" or right == (verdict in ANSWER_STANDS)

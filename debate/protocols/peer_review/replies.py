@@ -2,20 +2,18 @@
 
 from typing import Annotated, Literal
 
-from ...replies import AS_LABEL, Reply, Text
+from pydantic import create_model
+
+from ...replies import AS_LABEL, Answer, Confidence, Json, Reply, Score, Text, one_of
+from .options import Options
 
 Kind = Annotated[Literal["none", "fact", "logic", "omission", "safety"], AS_LABEL]
 Verdict = Annotated[Literal["accept", "minor", "major", "reject"], AS_LABEL]
 Decision = Annotated[Literal["keep", "fix", "send_back", "abstain"], AS_LABEL]
-Score = Literal[1, 2, 3, 4, 5]
 
+PICK = "pick"
 ANSWER_STANDS = ("accept", "minor")
 """The verdicts that leave the solver's answer as it is."""
-
-
-class Solution(Reply):
-    reasoning: Text
-    answer: Text
 
 
 class Review(Reply):
@@ -67,7 +65,22 @@ class FullRuling(Ruling, _FindingRulings):
     pass
 
 
-FORMS: dict[str, dict[str, type[Reply]]] = {
-    "short": {"solver": Solution, "reviewer": Review, "arbiter": Ruling},
-    "full": {"solver": Solution, "reviewer": FullReview, "arbiter": FullRuling},
-}
+class Pick(Reply):
+    reason: Text
+    best: int
+
+    @classmethod
+    def limits(cls, inputs: Json) -> dict[str, Json]:
+        return {"best": one_of(range(1, len(inputs["candidates"]) + 1))}
+
+
+def forms(options: Options) -> dict[str, type[Reply]]:
+    def voting(form: type[Reply]) -> type[Reply]:
+        weighted = options.decide == "confidence"
+        return create_model(form.__name__, __base__=form, confidence=Confidence) if weighted else form
+
+    if options.votes and options.solvers > 1:
+        return {"solver": voting(Answer)}
+    review, ruling = (FullReview, FullRuling) if options.form == "full" else (Review, Ruling)
+    reviewers = dict.fromkeys(["reviewer", *["red_team"] * options.red_team], voting(review))
+    return {"solver": Answer, **reviewers, "arbiter": Pick if options.decide == "best_of_n" else ruling}

@@ -1,0 +1,46 @@
+"""A panel: a proponent claims, a skeptic challenges with evidence, an evaluator scores, and an arbiter rules."""
+
+from functools import partial
+from pathlib import Path
+
+from pydantic import Field
+
+from ... import options
+from ...errors import TurnFailed
+from ...holding import Debate, shown
+from ...protocol import Protocol, conclude
+from ...transcripts import Outcome
+from .findings import checks, outcome_of
+from .replies import Challenges, Claim, Evaluation, Ruling
+from .sources import gather_sources
+
+
+class Options(options.Options):
+    confidence: float = Field(default=0.7, ge=0, le=1)
+    """Under this, the case goes to a person."""
+
+
+async def panel(debate: Debate, least_confidence: float) -> Outcome:
+    rules = debate.rules()
+    claim = (await debate.ask("proponent")).reply
+    passages = await gather_sources(debate, claim, rules)
+    seen = {"claim": claim, "passages": shown(passages)}
+    try:
+        seen["challenges"] = (await debate.ask("skeptic", **seen)).reply["challenges"]
+        seen["evaluation"] = (await debate.ask("evaluator", **seen)).reply
+        arbiter = await debate.ask("arbiter", **seen, rules=[applied.model_dump(mode="json") for applied in rules])
+    except TurnFailed as error:
+        unapplied = (f"rule {each.rule.id} fired, and was not applied" for each in rules if each.state == "fired")
+        return conclude(claim, status="unreviewed", error=str(error), flags=tuple(unapplied))
+    return outcome_of(arbiter, rules, passages, least_confidence)
+
+
+def build(options: Options) -> Protocol:
+    return Protocol(
+        name="panel",
+        run=partial(panel, least_confidence=options.confidence),
+        roles={"proponent": Claim, "skeptic": Challenges, "evaluator": Evaluation, "arbiter": Ruling},
+        templates=[Path(__file__).parent / "templates"],
+        options=options,
+        checks=checks,
+    )
