@@ -136,7 +136,9 @@ class Engine:
         return count <= self.cache.slots and len(self._rows) == count - 1
 
     def _length_for(self, tokens: int) -> int:
-        return min(-(-int(1.25 * tokens + NARROW + 1) // 64) * 64, self._room + NARROW + 1)
+        """A CPU's cache takes memory only as it fills, so it is made long where that costs no row."""
+        ample = not self._on_gpu and 2 * tokens * self._options.batch < self._capacity // 2
+        return min(-(-int((2 if ample else 1.25) * tokens + NARROW + 1) // 64) * 64, self._room + NARROW + 1)
 
     def _grow(self, tokens: int, rows: int) -> None:
         cache = self.cache
