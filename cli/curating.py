@@ -13,7 +13,7 @@ from ..debate.lessons import Curated
 from ..debate.replies import Json
 from ..workspace.progress import say_some
 from ..workspace.project import Project
-from .display import line, show_case, show_turn
+from .display import line, show_case, show_passage, show_turn
 
 KEYS = "[a]pprove, [r]eject, [e]dit, [s]kip, [b]ack, [q]uit; add a turn's number for one turn, as in e3"
 
@@ -84,6 +84,8 @@ def _apply(project: Project, review: Review, key: str, turn: int) -> None:
 
 def _show(review: Review) -> None:
     show_case(review.case)
+    for passage in review.transcript.passages.values():
+        show_passage(passage)
     for number, curated in enumerate(review.turns, 1):
         show_turn(f"{number}. {curated.turn.role} ({STATUSES[curated.status]})", curated.turn.model, curated.reply)
         for check in curated.checks:

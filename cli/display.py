@@ -52,8 +52,8 @@ def show_turn(role: str, model: str, reply: Json) -> None:
 
 
 def show_passage(passage: Json) -> None:
-    line(f"[{passage['id']}] {passage['source']}, {passage['place']} (found by {passage['found']})", "bold")
-    line(f"{passage['text']}\n")
+    line(f"\n[{passage['id']}] {passage['source']}, {passage['place']} (found by {passage['found']})", "bold")
+    line(passage["text"])
 
 
 def show_ending(transcript: Transcript) -> None:

@@ -138,7 +138,8 @@ def doubt(project: Project, review: Review) -> int:
     turns = review.transcript.turns
     stances = {said for turn in turns if (said := project.protocol.stance(turn))}
     disagree = len({answer for answer, _ in stances}) > 1 or any(value < 0 for _, value in stances)
-    unsure = any(max((turn.odds or {"": turn.reply.get("confidence", 1)}).values()) < 0.7 for turn in turns)
+    sureness = (max(turn.odds.values()) if turn.odds else turn.reply.get("confidence") for turn in turns)
+    unsure = any(isinstance(sure, float) and sure < 0.7 for sure in sureness)
     return (
         4 * (not all(turn.passed for turn in review.turns)) + 2 * disagree + (unsure or bool(review.transcript.flags))
     )

@@ -45,7 +45,7 @@ class Case(Record):
         cls, question: str, choices: Sequence[str] = (), context: str = "", fields: Mapping[str, Any] | None = None
     ) -> Self:
         """A checked case with no reference answer, named after its text."""
-        flat = dict(_flattened(fields or {}, ""))
+        flat = flat_fields(fields or {})
         if not context.endswith(lines := "\n".join(f"{name}: {_plain(value)}" for name, value in flat.items())):
             context = f"{context}\n\n{lines}".lstrip()
         if not question.strip():
@@ -88,6 +88,11 @@ class Case(Record):
 def field_name(name: str) -> str:
     """As rules write it: "Claim Amount" is `claim_amount`."""
     return re.sub(r"[^\w.]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+
+
+def flat_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Each as a text or a list of them, under its dotted name."""
+    return dict(_flattened(fields, ""))
 
 
 def _flattened(fields: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

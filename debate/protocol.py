@@ -28,6 +28,7 @@ AIDS = ("hints", "cautions", "precedents")
 """The inputs that any turn can have, beside those that its protocol gives."""
 
 Run = Callable[["Debate"], Awaitable[Outcome]]
+Consulted = Literal["documents", "rules", "similarities"]
 View = Literal["question", "choices", "precedents"]
 """An opinion's prompt holds the question alone, or with its choices, or after rulings on similar cases."""
 
@@ -65,8 +66,8 @@ class Protocol:
     stance: Stance = own_answer
     views: Mapping[str, View] = field(default_factory=dict)
     """The roles whose students also give an opinion, and what each is shown for it."""
-    compares: bool = False
-    """Whether it asks its library for similarities, and so needs the embedder even with no documents."""
+    consults: tuple[Consulted, ...] = ("documents", "rules")
+    """What it asks its library for. Similarities need the embedder even with no documents."""
     controller: Controller | None = None
     library: Library = field(default_factory=Library)
     changed: Mapping[str, str] = field(default_factory=dict)

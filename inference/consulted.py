@@ -26,7 +26,7 @@ def pack_debate(project: Project, draft: Path, *, documents: bool, offline: bool
         for source in stamps if documents else ():
             _copy(root / source, draft / "documents" / source)
         settings["documents"] = "documents"
-    embeds = options.documents or project.protocol.compares or project.config.answering.reuse
+    embeds = options.documents or "similarities" in project.protocol.consults or project.config.answering.reuse
     if embeds and (embedder := project.library.embedder) and (offline or (project.root / embedder.name).is_dir()):
         copy_model(embedder.folder, draft / "embedder")
         settings["embedder"] = "embedder"

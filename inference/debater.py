@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
-from ..debate.cases import Case
+from ..debate.cases import Case, flat_fields
 from ..debate.replies import Json
 from ..debate.transcripts import Note, Transcript, Turn
 from ..workspace.identifiers import redact
@@ -75,4 +75,4 @@ def pose(
     project: Project, question: str, choices: Sequence[str] = (), context: str = "", fields: Json | None = None
 ) -> Case:
     """A caller's question as a case, masked if the config asks for that."""
-    return Case.of(*redact([question, choices, context, fields], project.config.privacy))
+    return Case.of(*redact([question, choices, context, flat_fields(fields or {})], project.config.privacy))

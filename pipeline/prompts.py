@@ -67,6 +67,8 @@ async def tune_prompts(runner: Runner, role: str | None, cast_name: str, limit: 
     cast, (train, dev) = runner.cast(cast_name), known_cases(project, limit)
     if role not in cast.models or cast.models[role].brief:
         raise MootError(f"in the cast '{cast_name}' the {role} reads no instructions; use `moot refine` for students")
+    if not protocol.options.prompts and any((project.root / FOLDER).glob("*.jinja")):
+        raise MootError(f"{project.root / FOLDER}: its templates are not in use; set debate.prompts, or move them away")
     held = await trial(runner, protocol, cast, train, "Train")
     failures = [found for pair in zip(train, held, strict=True) for found in _failure(project, role, *pair)]
 

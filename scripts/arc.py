@@ -10,10 +10,11 @@ import json
 from pathlib import Path
 from statistics import fmean
 
-from moot.cli.display import show_evaluation, table
+from moot.cli.display import line, show_evaluation, table
 from moot.data_gen.importing import import_log
-from moot.eval.calibration import Marked, dev_cases, dev_debates, fit_weights, mark
+from moot.eval.calibration import Marked, calibrate, dev_cases, dev_debates, fit_weights, mark
 from moot.eval.evaluation import evaluate
+from moot.inference.escalation import choose_threshold, line_up
 from moot.inference.runner import with_runner
 from moot.pipeline.run import learn
 from moot.workspace.files import write_text
@@ -22,6 +23,8 @@ from moot.workspace.project import Project
 from moot.workspace.versions import Version
 
 FOLDS = 5
+TARGET = 0.95
+"""The share of the teacher's accuracy that the cascade should keep."""
 NOTES = [
     "The teacher is a recording. An untuned SmolLM2-360M-Instruct solved, and one large model wrote the reviews and "
     "rulings. It may have met ARC in its training, and no person has checked them.",
@@ -64,6 +67,7 @@ def main() -> None:
     version = learn(project, new=False)
     if arguments.until != "train":
         show_parts(project, version)
+        project = Project(project.path, [f"escalation.error_rate={choose_error_rate(project, version)}"])
     if arguments.until == "test":
         show_evaluation(with_runner(project, lambda runner: evaluate(runner, casts=["base"] * arguments.base)))
 
@@ -79,6 +83,17 @@ def show_parts(project: Project, version: Version) -> None:
         marked = [mark(project.protocol, case, transcript, opinions, solo=solo) for case, transcript in pairs]
         rows.append((name, f"{fmean(right for fold in range(FOLDS) for right in _held_out(marked, fold)):.1%}"))
     table((f"on {len(cases)} dev cases", "accuracy"), rows)
+
+
+def choose_error_rate(project: Project, version: Version) -> float:
+    """The highest rate at which, on dev, the local errors that it allows would still leave the target."""
+    calibration = with_runner(project, lambda runner: calibrate(runner, version))
+    assert calibration
+    steps = calibration.fits[line_up(version.opinions, solo=False)].steps
+    thresholds = (choose_threshold(steps, percent / 100) for percent in range(10, 0, -1))
+    chosen = next(t for t in thresholds if t.error_rate * t.kept / t.held_out <= 1 - TARGET)
+    line(chosen.summary())
+    return chosen.error_rate
 
 
 def _held_out(marked: list[Marked], fold: int) -> list[bool]:

@@ -30,7 +30,7 @@ def main() -> None:
     contexts = [(name, text) for name, item in items.items() for text in item["CONTEXTS"]]
     questions = [item["QUESTION"] for item in items.values()]
     write_text(arguments.folder / "contexts.jsonl", "".join(f"{json.dumps({'text': text})}\n" for _, text in contexts))
-    write_text(arguments.folder / "moot.yaml", "workdir: work\ndebate: {documents: contexts.jsonl}\n")
+    write_text(arguments.folder / "moot.yaml", "workdir: work\nprotocol: panel\ndebate: {documents: contexts.jsonl}\n")
 
     def by_moot(*settings: str) -> list[list[int]]:
         found = Project(arguments.folder / "moot.yaml", settings).library.index.search(questions, TOP)

@@ -21,7 +21,7 @@ _PATTERN = re.compile(
     r"(?P<phone_>\(?\d(?:[ ().-]{0,2}\d){6,13})"
     rf"|(?i:\b(?:ssn|(?:social security|nhs|passport) (?:number|no\.?))|身份证号?码?){_LABELLED}"
     r"(?P<national_id_>[A-Z]{0,2}\d(?:[ -]?\d){6,17}X?)"
-    rf"|(?i:\b(?:mrn|(?:medical |patient |health )?record (?:number|no\.?|#)|patient id)"
+    rf"|(?i:\b(?:mrn|(?:medical |patient |health )?record[ _](?:number|no\.?|#)|patient[ _.]id)"
     rf"|病历号|病案号|住院号|门诊号){_LABELLED}"
     r"(?P<record_number>[A-Z]{0,4}-?\d[\d-]{3,18}\d)",
     re.ASCII,
@@ -51,7 +51,13 @@ def redact(value: Any, privacy: Privacy) -> Any:
     if privacy.identifiers != "redact" and not chosen:
         return value
     if isinstance(value, dict):
-        return {key: redact(item, privacy) for key, item in value.items()}
+        # A key can be the label that makes a number an identifier.
+        return {
+            key: redact(f"{key}: {item}", privacy).removeprefix(f"{key}: ")
+            if isinstance(item, str)
+            else redact(item, privacy)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [redact(item, privacy) for item in value]
     if isinstance(value, str):

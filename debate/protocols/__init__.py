@@ -67,4 +67,7 @@ def _checked(protocol: object, name: str) -> Protocol:
         raise MootError(f"protocol: a role cannot be named '{odd[0]}'; choose another name, in a-z, 0-9 and _")
     if not protocol.roles or "answer" not in protocol.roles[protocol.lead].model_fields:
         raise MootError(f"protocol: the first role of '{name}' must be able to answer alone; give it an `answer` field")
+    for key in ("documents", "rules"):
+        if getattr(protocol.options, key) and key not in protocol.consults:
+            raise MootError(f"debate.{key}: '{name}' would never read them; remove this, or use `protocol: panel`")
     return protocol

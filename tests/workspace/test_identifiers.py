@@ -1,5 +1,6 @@
 import pytest
 
+from moot.inference.debater import pose
 from moot.workspace.identifiers import redact
 from moot.workspace.settings import Privacy
 
@@ -42,3 +43,9 @@ def test_ordinary_numbers_are_left_alone(text):
 
 def test_a_listed_identifier_is_allowed():
     assert redact("Call 800-222-1222", Privacy(identifiers="redact", allow=["800-222-1222"])) == "Call 800-222-1222"
+
+
+def test_a_field_that_is_named_as_an_identifier_is_masked(configure):
+    fields = {"patient": {"id": 12345678, "mrn": "A-1234567"}, "amount": 12345678}
+    case = pose(configure(privacy={"identifiers": "redact"}), "Pay?", fields=fields)
+    assert case.context == "patient.id: [RECORD NUMBER]\npatient.mrn: [RECORD NUMBER]\namount: 12345678"

@@ -1,6 +1,7 @@
 """Which documents a folder holds."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,9 +24,10 @@ def list_documents(place: Path, but: Path) -> Listing:
         within = Path(folder).relative_to(root)
         for name in sorted(name for name in names if not name.startswith((".", "~$"))):
             source = (within / name).as_posix()
-            if kind_of(name) not in READERS or not (path := Path(folder, name)).is_file():
+            if kind_of(name) not in READERS:
                 others.append(source)
-            else:
-                stat = path.stat()
+                continue
+            with suppress(FileNotFoundError):  # An editor's scratch file can go as fast as it came.
+                stat = Path(folder, name).stat()
                 stamps[source] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
     return Listing(stamps, others, root)

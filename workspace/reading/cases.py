@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...debate.cases import Case, Split
+from ...debate.cases import Case, Split, flat_fields
 from ...debate.errors import MootError
 from ...debate.records import digest
 from ..settings import Columns, HubSource
@@ -142,7 +142,7 @@ def _draft(
         answer = worked[1]
     if (given := text.get("split")) and not split and not (split := _SPLITS.get(plain(given))):
         raise BadRow(f"the split '{given[:30]}' is unknown; write train, dev or test")
-    named = clean(_fields({column: fields[column] for column in found.fields}))
+    named = clean(flat_fields(_fields({column: fields[column] for column in found.fields})))
     try:
         "".join([*text.values(), context, *choices.texts, cell_text(named)]).encode()
     except UnicodeError:

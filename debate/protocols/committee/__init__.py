@@ -85,7 +85,7 @@ def build(options: Options) -> Protocol:
         templates=[Path(__file__).parent / "templates"],
         options=options,
         kinds=dict.fromkeys(options.members, "member"),
-        compares=True,
+        consults=("similarities",),
         # A member that the judge rejects has still spoken for its viewpoint.
         lessons=own_lessons,
         stance=partial(_stance, members=len(options.members)),

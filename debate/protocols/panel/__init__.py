@@ -42,5 +42,6 @@ def build(options: Options) -> Protocol:
         roles={"proponent": Claim, "skeptic": Challenges, "evaluator": Evaluation, "arbiter": Ruling},
         templates=[Path(__file__).parent / "templates"],
         options=options,
+        consults=("documents", "rules"),
         checks=checks,
     )

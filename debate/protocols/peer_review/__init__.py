@@ -50,6 +50,7 @@ def build(options: Options) -> Protocol:
         templates=[_TEMPLATES, *[_TEMPLATES / "red_team"] * options.red_team],
         options=options,
         occasional=("arbiter",) * options.votes,
+        consults=(),
         checks=checks,
         lessons=lessons,
         corrections=corrections if options.form == "short" and options.decide == "arbiter" else None,

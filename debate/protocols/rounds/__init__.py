@@ -86,6 +86,7 @@ def build(options: Options) -> Protocol:
         options=options,
         tasks={STEER: Steering},
         occasional=("fact_checker",),
+        consults=("documents",),
         checks=_checks,
         stance=_stance,
         views={"proponent": "question", "opponent": "choices", "judge": "precedents"},
