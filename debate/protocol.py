@@ -115,7 +115,9 @@ class Protocol:
     def messages(self, role: str, case: Case, inputs: Json, *, brief: bool) -> list[Message]:
         job = "explain" if GIVEN in inputs else inputs.get(TASK, role)
         own = {name: value for name, value in inputs.items() if name not in (*AIDS, TASK)}
-        shown = self._show(self.prompts.first(job, self.kinds.get(job, job), "any.shown"), case, own | {"inputs": own})
+        shown = self._show(
+            self.prompts.first(job, self.kinds.get(job, job), "any.shown"), case, own | {"inputs": own, "role": role}
+        )
         if aids := {name: inputs[name] for name in AIDS if inputs.get(name)}:
             shown = f"{self._show('aids.shown.jinja', case, dict.fromkeys(AIDS, ()) | aids)}\n\n{shown}"
         return _chat(_brief(role) if brief else self.instructions(role, inputs), shown)

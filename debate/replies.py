@@ -47,7 +47,7 @@ class Reply(BaseModel):
 
     @classmethod
     def limits(cls, inputs: Json) -> dict[str, Json]:
-        """What a turn's inputs allow in each field, by name at any depth: see `one_of`, `some_of` and `exactly`."""
+        """What a turn's inputs allow in each field, by name at any depth, as the functions below build it."""
         return {}
 
 
@@ -62,8 +62,13 @@ def one_of(values: Iterable[object]) -> Json:
     return {"enum": list(dict.fromkeys(values))}
 
 
-def some_of(values: Sequence[str]) -> Json:
-    return {"maxItems": len(values)} | ({"items": {"type": "string", **one_of(values)}} if values else {})
+def some_of(values: Sequence[str], most: int) -> Json:
+    return {"maxItems": min(most, len(values))} | ({"items": {"type": "string", **one_of(values)}} if values else {})
+
+
+def each_of(names: Sequence[str], form: type[Reply]) -> Json:
+    """For a `dict` field: one `form` under each name."""
+    return {"properties": dict.fromkeys(names, _schema(form)), "required": list(names), "additionalProperties": False}
 
 
 def exactly(count: int) -> Json:
@@ -87,6 +92,8 @@ def _limited(node: Json, limits: dict[str, Json]) -> Json:
 def _check_limits(name: str, value: object, limit: Json, limits: dict[str, Json]) -> None:
     if "enum" in limit and value not in limit["enum"]:
         raise InvalidReply(f"{name}: {str(value)[:80]!r} is not one of: {', '.join(map(str, limit['enum']))}")
+    if isinstance(value, dict) and value.keys() != set(limit.get("required", value)):
+        raise InvalidReply(f"{name}: give one for each of: {', '.join(limit['required'])}")
     if isinstance(value, list):
         least, most = limit.get("minItems", 0), limit.get("maxItems", len(value))
         if not least <= len(value) <= most:
@@ -149,9 +156,15 @@ def reply_lines(reply: Json) -> Iterator[tuple[str, str]]:
     """A reply's fields as a person reads them, with a line for each item of a list."""
 
     def words(value: object) -> str:
-        return "; ".join(f"{name}: {item}" for name, item in value.items()) if isinstance(value, dict) else str(value)
+        return (
+            "; ".join(f"{name}: {words(item)}" for name, item in value.items())
+            if isinstance(value, dict)
+            else str(value)
+        )
 
     for field, value in reply.items():
+        if isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
+            value = [{name: item} for name, item in value.items()]
         yield from ((field, words(item)) for item in (value if isinstance(value, list) else [value]))
 
 

@@ -19,6 +19,8 @@ from .guessing import Guesser, Habits
 SAMPLE_TEMPERATURE = 0.7
 CLOSING_TOKENS = 128
 """What a reply may take past `max_tokens` to close its prose and give its remaining fields."""
+LEAST_TEXT_TOKENS = 48
+"""No text is closed before it has this many, so that a late field, such as the answer, still says something."""
 
 
 class Vocabulary:
@@ -35,9 +37,12 @@ class Vocabulary:
         grammar = LLMatcher.grammar_from_json_schema(_not_blank(call.schema), overrides=spacing)  # pyright: ignore[reportArgumentType]
         return LLMatcher(self.tokenizer, grammar, log_level=0)
 
+    def has_quote(self, token: int) -> bool:
+        return b'"' in self.tokenizer.decode_bytes([token])
+
     @cached_property
     def closers(self) -> list[Tensor]:
-        """The tokens that end a string, a list and a number, in that order, since a string could hold the others."""
+        """The tokens that end a string, a list and a number."""
         texts = [self.tokenizer.decode_bytes([token]) for token in range(self.tokenizer.vocab_size)]
         kinds = (b'"', b'",', b'"}'), (b"]", b"],"), (b",", b"}")
         return [torch.tensor([text in kind for text in texts]) for kind in kinds]
@@ -55,7 +60,7 @@ class Writer:
         self.done = self.abandoned = False
         self._call, self._vocabulary = call, vocabulary
         self._soft_end = min(self.prompt_length + max_tokens, room - CLOSING_TOKENS)
-        self._hard_end = room
+        self._hard_end, self._least_text = room, min(max_tokens, LEAST_TEXT_TOKENS)
         self._random = numpy.random.default_rng(int(digest(self.tokens, call.sample), 16)) if call.sample else None
         self._variants: list[tuple[str, list[int]]] = []
         self._scores: dict[str, float] = {}
@@ -107,13 +112,21 @@ class Writer:
         scores = logits[index].float().cpu()
         allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.uint8)[: len(scores)] > 0
         if overrun:
-            allowed = next((allowed & kind for kind in self._vocabulary.closers if (allowed & kind).any()), allowed)
+            allowed = self._closing(allowed)
         if self._random:
             scores = (
                 scores / SAMPLE_TEMPERATURE
                 - torch.from_numpy(self._random.standard_exponential(len(scores), numpy.float32)).log()
             )
         return int(scores.masked_fill(~allowed, float("-inf")).numpy().argmax())
+
+    def _closing(self, allowed: Tensor) -> Tensor:
+        """Of the allowed tokens, those that end what is being written."""
+        text, *others = self._vocabulary.closers
+        # Only within a string is most of the vocabulary allowed.
+        if allowed.sum() > len(allowed) / 8:
+            others = [] if any(map(self._vocabulary.has_quote, self.tokens[-self._least_text :])) else [text]
+        return next((allowed & kind for kind in others if (allowed & kind).any()), allowed)
 
     def _append(self, token: int) -> None:
         self._matcher.consume_token(token)
@@ -131,7 +144,7 @@ class Writer:
             self.text = self._vocabulary.tokenizer.decode_str(self.tokens[self.prompt_length :])
             self._guesser.read(self.tokens)
             self._plan_odds()
-        elif len(self.tokens) >= min(self._soft_end + 4 * CLOSING_TOKENS, self._hard_end):
+        elif len(self.tokens) >= min(self._soft_end + 6 * CLOSING_TOKENS, self._hard_end):
             self._fail("the reply did not end in time; raise engine.max_tokens")
 
     def _fail(self, fault: str) -> None:

@@ -12,8 +12,9 @@ def member(answer="Aspirin", confidence=0.8, **more):
     return solution(answer) | {"confidence": confidence, **more}
 
 
-def judge(count, taken_up=True):
-    return {"responses": [{"reason": "Weighed.", "taken_up": taken_up}] * count} | solution("Heparin")
+def judge(but=None, taken_up=True):
+    heard = [name for name in ("compliance", "economics", "user_experience", "ethics") if name != but]
+    return {"responses": {name: {"reason": "Weighed.", "taken_up": taken_up} for name in heard}} | solution("Heparin")
 
 
 def test_the_weights_of_a_worked_example():
@@ -39,15 +40,15 @@ def test_weights_are_shares_and_follow_their_members(members, alpha):
 
 @pytest.mark.parametrize(("preset", "weight"), [("balanced", 0.34), ("cautious", 0.18), ("creative", 0.42)])
 def test_a_preset_sets_what_an_unsure_dissenter_weighs(preset, weight):
-    said = [member(confidence=0.9)] * 3 + [member("Heparin", 0.3), judge(4)]
+    said = [member(confidence=0.9)] * 3 + [member("Heparin", 0.3), judge()]
     transcript, model = debate(*said, protocol="committee", preset=preset)
     assert transcript.details["weights"]["ethics"] == pytest.approx(weight, abs=0.011)
     assert transcript.figures["degree of conflict"] == (pytest.approx(0.5), 1)
-    assert len({call.messages[1]["content"] for call in model.calls[:4]}) == 1
+    assert not any("thins blood" in call.messages[1]["content"] for call in model.calls[:4])
 
 
 def test_self_consistency_scales_a_wavering_members_confidence():
-    said = [member()] * 6 + [member(), member("Heparin"), member(), judge(3)]
+    said = [member()] * 6 + [member(), member("Heparin"), member(), judge("compliance")]
     members = ["ethics", "user experience", "economics"]
     transcript, _ = debate(*said, protocol="committee", members=members, self_consistency=True)
     assert [proposal["confidence"] for proposal in transcript.turns[-1].inputs["proposals"]] == [0.8, 0.8, 0.27]
@@ -55,16 +56,16 @@ def test_self_consistency_scales_a_wavering_members_confidence():
 
 def test_a_lone_safety_concern_is_reported_even_when_it_is_rejected_or_the_judge_fails():
     said = [member(safety_concern="None."), member(), member(), member(safety_concern="It can bleed.")]
-    rejected, _ = debate(*said, judge(4, taken_up=False), protocol="committee")
+    rejected, _ = debate(*said, judge(taken_up=False), protocol="committee")
     assert [r for r in rejected.remarks if "concern" in r] == [
         "Rejected, ethics: Weighed. Its safety concern: It can bleed."
     ]
-    skipped, _ = debate(*said, judge(3), protocol="committee")
+    skipped, _ = debate(*said, judge("ethics"), protocol="committee")
     assert (skipped.status, skipped.escalated, "It can bleed." in skipped.flags[0]) == ("unreviewed", "person", True)
 
 
 def test_a_member_that_fails_is_left_out_visibly():
-    transcript, model = debate(member(), None, member(), member(), judge(3), protocol="committee")
+    transcript, model = debate(member(), None, member(), member(), judge("economics"), protocol="committee")
     assert (transcript.status, transcript.remarks[0]) == ("complete", "Left out: economics: down.")
     assert "Not heard: economics." in model.calls[-1].messages[1]["content"]
     assert debate(member(), None, None, None, protocol="committee")[0].status == "unreviewed"

@@ -167,3 +167,10 @@ def test_four_bit_weights_load_and_use_the_adapter(bases, adapters):
     assert Shape(base).weight_bytes(torch.bfloat16, four_bit=True) < Shape(base).weight_bytes(
         torch.bfloat16, four_bit=False
     )
+
+
+def test_a_field_after_the_token_limit_is_still_written_by_the_model(bases):
+    engine = engine_for(bases["qwen2"], [])
+    asked = [replace(call(number), schema=schema_for(Answer, ())) for number in range(6)]
+    answers = [json.loads(w.text)["answer"] for w in finish(engine, [engine.writer(each, None) for each in asked])]
+    assert min(map(len, answers)) > MAX_TOKENS / 2

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,7 +68,7 @@ class Shelf:
             )
         new = {name: text for name, text in zip(ids, texts, strict=True) if name not in known}
         order = sorted(new, key=lambda name: len(new[name]))
-        with bar("Embedding passages", len(order)) as advance:
+        with bar("Embedding passages", len(order)) if order else nullcontext(str) as advance:
             for names in (order[start : start + AT_ONCE] for start in range(0, len(order), AT_ONCE)):
                 for name, vector in zip(names, embedder([new[name] for name in names]), strict=True):
                     known[name] = vector.tobytes()

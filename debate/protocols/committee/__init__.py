@@ -42,7 +42,7 @@ async def committee(debate: Debate, options: Options) -> Outcome:
     remarks += [f"Degree of conflict: {fmean(diversity):.2f}. Weights: {listed}."]
     return conclude(
         judgement,
-        remarks=(*remarks, *map(_response, proposals, judgement["responses"])),
+        remarks=(*remarks, *(_response(p, judgement["responses"][p["member"]]) for p in proposals)),
         figures={"degree of conflict": (fmean(diversity), 1), "share of members left out": (len(failed), len(results))},
         details={"weights": {proposal["member"]: proposal["weight"] for proposal in proposals}},
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from ...replies import Answer, Confidence, Json, Reply, Text, exactly
+from ...replies import Answer, Confidence, Json, Reply, Text, each_of
 
 _NO_CONCERN = re.compile(r"(none|no|n/a|no (safety )?concerns?|无|没有)?[.。]?", re.I)
 
@@ -21,10 +21,10 @@ class Response(Reply):
 
 
 class Judgement(Reply):
-    responses: list[Response]
+    responses: dict[str, Response]
     reasoning: Text
     answer: Text
 
     @classmethod
     def limits(cls, inputs: Json) -> dict[str, Json]:
-        return {"responses": exactly(len(inputs["proposals"]))}
+        return {"responses": each_of([proposal["member"] for proposal in inputs["proposals"]], Response)}

@@ -14,9 +14,9 @@ def _citable(inputs: Json) -> Json:
 
 
 class Claim(Reply):
+    answer: Text
     grounds: Annotated[list[Text], Field(min_length=GROUNDS, max_length=GROUNDS)]
     weakness: Text
-    answer: Text
 
 
 class Challenge(Reply):
@@ -35,8 +35,8 @@ class Challenges(Reply):
 
 class Pair(Reply):
     reason: Text
-    score: Score
     prevails: Annotated[Literal["proponent", "skeptic", "neither"], AS_LABEL]
+    score: Score
 
 
 class Evaluation(Reply):

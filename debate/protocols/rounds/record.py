@@ -8,7 +8,7 @@ from ...words import word_similarity
 from .control import Action, Policy, State
 from .replies import SEVERITIES
 
-DRIFTED = 0.15
+DRIFTED = 0.1
 """A round that shares fewer words than this with the case and the opening has left the question."""
 
 

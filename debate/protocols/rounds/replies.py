@@ -17,13 +17,13 @@ class Attack(Reply):
 
 
 class FactCheck(Reply):
-    evidence: list[Citation]
     reason: Text
+    evidence: list[Citation]
     verdict: Annotated[Literal["true", "false", "uncertain"], BeforeValidator(lambda value: str(value).strip().lower())]
 
     @classmethod
     def limits(cls, inputs: Json) -> dict[str, Json]:
-        return {"evidence": some_of([passage["id"] for passage in inputs["passages"]])}
+        return {"evidence": some_of([passage["id"] for passage in inputs["passages"]], most=3)}
 
 
 class Steering(Reply):
