@@ -18,6 +18,7 @@ from .prompts import Prompts
 from .records import digest
 from .replies import Json, Reply, check_reply, reply_lines, schema_for
 from .transcripts import Outcome, Turn
+from .words import is_chinese
 
 if TYPE_CHECKING:
     from .holding import Debate
@@ -120,7 +121,11 @@ class Protocol:
         )
         if aids := {name: inputs[name] for name in AIDS if inputs.get(name)}:
             shown = f"{self._show('aids.shown.jinja', case, dict.fromkeys(AIDS, ()) | aids)}\n\n{shown}"
-        return _chat(_brief(role) if brief else self.instructions(role, inputs), shown)
+        if brief:
+            return _chat(_brief(role), shown)
+        # A small model answers in the language of its instructions, whatever they ask for.
+        reminder = [self.prompts.fill("chinese.rule.jinja", {})] if is_chinese(case.question) else []
+        return _chat("\n".join([self.instructions(role, inputs), *reminder]), shown)
 
     def opinion_messages(self, role: str, case: Case, precedents: Sequence[Precedent]) -> list[Message]:
         shown = {"view": self.views[role], "precedents": [precedent.reasoning for precedent in precedents]}

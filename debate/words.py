@@ -1,6 +1,7 @@
 """Comparing texts by their words, in English and Chinese."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -21,6 +22,13 @@ def word_similarity(one: str, other: str) -> float:
     first, second = Counter(content_words(one)), Counter(content_words(other))
     size = math.hypot(*first.values()) * math.hypot(*second.values())
     return min(1.0, sum(count * second[word] for word, count in first.items()) / size) if size else float(one == other)
+
+
+def is_chinese(text: str) -> bool:
+    """Whether most of its words are Chinese characters, with none of the kana that Japanese mixes in."""
+    if text.isascii() or re.search(r"[\u3040-\u30ff]", text):
+        return False
+    return 2 * len(re.findall(r"[\u3400-\u9fff]", text)) > len(terms(text))
 
 
 def mentions(text: str, phrases: Iterable[str]) -> bool:

@@ -170,3 +170,11 @@ def test_best_of_n_gives_the_solution_that_the_arbiter_picks_and_teaches_only_th
 
 def test_students_of_the_plain_peer_review_stay_usable():
     assert load_protocol("peer-review").prompt_version == "d0e5d57e91ed"
+
+
+@pytest.mark.parametrize(
+    ("question", "reminded"), [("Heparin 能用吗？", True), ("What does 药 mean?", False), ("薬は安全ですか", False)]
+)
+def test_a_teacher_is_reminded_in_chinese_to_answer_a_chinese_question_in_it(question, reminded):
+    _, model = debate(None, case=CASE.model_copy(update={"question": question}))
+    assert ("请用中文" in model.calls[0].messages[0]["content"]) == reminded

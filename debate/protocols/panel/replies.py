@@ -14,8 +14,8 @@ def _citable(inputs: Json) -> Json:
 
 
 class Claim(Reply):
-    answer: Text
     grounds: Annotated[list[Text], Field(min_length=GROUNDS, max_length=GROUNDS)]
+    answer: Text
     weakness: Text
 
 
