@@ -46,7 +46,7 @@ SETTINGS = (
     {"1.7B": Setting("", 1, 400, (100, 400)), "1.7B-long": Setting("", 22, 100, (100,))}
     if ON_GPU
     else {
-        "135M": Setting(SMALL, 1, 64, (16, 32, 64), (8, 16)),
+        "135M": Setting(SMALL, 1, 64, (16, 32, 64), (16, 32)),
         "135M-long": Setting(SMALL, 22, 6, (6,)),
         "360M": Setting(LARGER, 1, 8),
         "360M-long": Setting(LARGER, 22, 2),
