@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import multiprocessing
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,6 +90,10 @@ def _through(project: Project, cases: Sequence[Case], spare: Case, *, together: 
         return _score(cases, debater.ask_many, together=together)
 
 
+def _unpooled(config: Path | None, settings: list[str], cases: Sequence[Case], spare: Case) -> Row:
+    return {"side": "moot", **_through(Project(config, [*settings, UNPOOLED]), cases, spare)}
+
+
 def _sides(setting: Setting, scratch: Path) -> Iterator[Row]:
     """No peer pools opinions, so `moot` is the written debate that they all hold, and `moot-pooled` the default."""
     trained = students(setting.base)
@@ -108,8 +114,6 @@ def _sides(setting: Setting, scratch: Path) -> Iterator[Row]:
     yield {"side": "moot-pooled", **speed, "one_case_seconds": single, "start_up_seconds": start_up, "peak_mb": memory}
     if not setting.batches:
         return
-    yield {"side": "moot", **_through(Project(trained.path, [*_fresh(trained, scratch), UNPOOLED]), cases, spare)}
-
     peer = PeftStudents(base, version.adapters, 1, trained.config.engine.max_tokens + 32)
     cast = Cast("peft", dict.fromkeys(version.roles, peer))
 
@@ -119,6 +123,9 @@ def _sides(setting: Setting, scratch: Path) -> Iterator[Row]:
     asyncio.run(debates([spare]))
     yield {"side": "peft-loop", **_score(few, lambda asked: asyncio.run(debates(asked)), together=False)}
     for peer.batch in setting.batches:
+        # A shared machine's speed drifts, so moot runs beside each of PEFT's runs, in a process of its own.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            yield pool.submit(_unpooled, trained.path, _fresh(trained, scratch), cases, spare).result()
         scores = _score(cases, lambda asked: asyncio.run(debates(asked)), together=True)
         yield {"side": "peft-batched", "batch": peer.batch, **scores}
     gc.collect()
