@@ -13,6 +13,8 @@ from .cache import Cache, Group, Step
 
 NARROW = 8
 """A row with more tokens than this in a step is reading its prompt."""
+BLOCK = 256
+"""On a CPU a prompt is attended to in blocks of at most this many tokens, each skipping the keys that follow it."""
 
 
 class Feed(NamedTuple):
@@ -40,7 +42,7 @@ class Forward:
         ids, positions, slots, adapters, keep, starts = [], [], [], [], [], {}
         for feed in feeds:
             count = len(feed.tokens)
-            starts[feed.slot] = len(ids)
+            starts[feed.slot] = len(ids) - feed.start
             ids += feed.tokens
             positions += range(feed.start, feed.start + count)
             slots += [feed.slot] * count
@@ -68,7 +70,7 @@ class Forward:
         narrow = [feed for feed in feeds if len(feed.tokens) <= NARROW]
         if self._device.type == "cuda":
             return list(filter(None, [narrow, wide]))
-        return list(filter(None, [narrow, *([feed] for feed in wide)]))
+        return list(filter(None, [narrow, *([block] for feed in wide for block in _blocks(feed))]))
 
     def _run(self, numbers: Tensor, groups: list[Group], keep: Tensor | int) -> Tensor:
         ids, positions, slots, adapters, owners = numbers
@@ -99,13 +101,22 @@ class Forward:
         return torch.tensor(numbers, device=self._device)
 
 
+def _blocks(feed: Feed) -> list[Feed]:
+    size = -(-len(feed.tokens) // -(-len(feed.tokens) // BLOCK))
+    offsets = range(0, len(feed.tokens), size)
+    return [feed._replace(start=feed.start + at, tokens=feed.tokens[at : at + size]) for at in offsets]
+
+
 def _lay_out(
     feeds: Sequence[Feed], rows: Sequence[int], width: int, starts: dict[int, int], owners: list[int], place: int
 ) -> list[int]:
-    """The token for each of a group's queries. Also notes in `owners` where each token's result will be."""
+    """The token for each of a group's queries. Also notes in `owners` where each token's result will be.
+
+    `starts` has, for each slot, what to add to a token's position for its place in the step.
+    """
     queries, row_of = [0] * (len(rows) * width), {slot: row for row, slot in enumerate(rows)}
     for feed in feeds:
-        first, count, at = starts[feed.slot], len(feed.tokens), row_of[feed.slot] * width
+        first, count, at = starts[feed.slot] + feed.start, len(feed.tokens), row_of[feed.slot] * width
         queries[at : at + width] = [*range(first, first + count), *[first] * (width - count)]
         owners[first : first + count] = range(place + at, place + at + count)
     return queries

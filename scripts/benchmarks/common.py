@@ -1,13 +1,13 @@
 """What the benchmarks share."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -67,15 +67,20 @@ def serving(command: Sequence[object], port: int, **options: Any) -> Iterator[ps
 
 def timed(command: Sequence[object], **options: Any) -> tuple[float, float, str]:
     """A command's seconds, peak memory in MB, and output."""
-    started = time.monotonic()
-    process = subprocess.Popen(
-        [*map(str, command)], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, **options
-    )
-    output = process.stdout.read() if process.stdout else ""
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    started, peak = time.monotonic(), 0
+    with tempfile.TemporaryFile("w+") as file:
+        process = psutil.Popen([*map(str, command)], stdin=subprocess.DEVNULL, stdout=file, **options)
+        # The system's own peak for a child starts from its parent's, so the memory is sampled.
+        while process.poll() is None:
+            time.sleep(0.02)
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+        seconds = time.monotonic() - started
+        file.seek(0)
+        output = file.read()
+    if process.returncode:
         raise SystemExit(f"failed: {command}\n{output[-2000:]}")
-    return time.monotonic() - started, usage.ru_maxrss / 1024, output
+    return seconds, peak / 2**20, output
 
 
 def moot(*arguments: object) -> list[object]:

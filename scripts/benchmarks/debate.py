@@ -158,12 +158,14 @@ def _score(cases: Sequence[Case], debate: Callable[[Sequence[Case]], list[Transc
         started = time.perf_counter()
         transcripts += debate(group)
         times.append(time.perf_counter() - started)
+    complete = sum(transcript.status == "complete" for transcript in transcripts)
     usages = [usage for transcript in transcripts for usage in transcript.usages]
     return {
-        "debates_per_minute": 60 * len(cases) / sum(times),
+        # A side whose every debate broke off has no speed.
+        "debates_per_minute": 60 * len(cases) / sum(times) if complete else None,
         "cases": len(cases),
         "accuracy": statistics.fmean(t.answer == case.answer for t, case in zip(transcripts, cases, strict=True)),
-        "complete": sum(transcript.status == "complete" for transcript in transcripts),
+        "complete": complete,
         "tokens_in": sum(usage.tokens_in or 0 for usage in usages),
         "tokens_out": sum(usage.tokens_out or 0 for usage in usages),
     } | ({} if together else {"one_case_seconds": statistics.median(times)})
