@@ -26,6 +26,14 @@ _FILLER = frozenset(
 )
 
 
+AMBIGUOUS = re.compile(r"[-+]?[$€£¥]? ?[1-9]\d{0,2}\.\d{3}")
+"""As text, 48.000 is forty-eight in some countries and forty-eight thousand in others."""
+
+
+class Exact(str):
+    """A JSON number as it was written, whose point is surely a decimal one."""
+
+
 class Case(Record):
     id: str
     question: str
@@ -107,6 +115,8 @@ def _flattened(fields: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, An
 def _plain(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_plain, value))
+    if isinstance(value, float | Exact) and AMBIGUOUS.fullmatch(str(value)):
+        return f"{value}0"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

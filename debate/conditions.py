@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import date
+from datetime import datetime
 from decimal import Decimal
 from functools import cache, partial
 from typing import Annotated, Any, NamedTuple
@@ -13,16 +13,29 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator
 from simpleeval import SimpleEval
 
-from .cases import Case, field_name, terms
+from .cases import AMBIGUOUS, Case, field_name, terms
 from .words import mentions
 
 MOST_CHARS = 2000
+MISSING = "missing"
 BUILT_IN = ("question", "context", "words")
 """The names that every case has. `words` counts those of its context, question and choices."""
 
-_NUMBER = re.compile(r"([-+]?)[$€£¥]? ?((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,2})?)")
+_NUMBER = re.compile(r"([-+]?)[$€£¥]? ?((?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d+)(?:\.\d+)?(?:[eE][-+]?\d{1,2})?)")
 _TRUTHS: dict[str, bool] = dict.fromkeys(("true", "yes", "y", "1", "是"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "n", "0", "否"), False)
+# None has the day and the month both as numbers before the year, which could be read either way.
+_DATES = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%Y年%m月%d日",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+    "%d-%b-%Y",
+)
 _BLANKS = ("", "n/a", "na", "null", "nan", "unknown", "?", "-")
 _CONSTANTS = {"true": True, "false": False}
 
@@ -38,9 +51,12 @@ class _Unknown(Exception):
 
 
 def _number(value: object) -> Decimal:
-    if found := _NUMBER.fullmatch(str(value).strip()):
-        return Decimal(found[1] + found[2].replace(",", ""))
-    raise _Unknown(f"{str(value)[:40]!r} is no plain number")
+    text = str(value).strip()
+    if isinstance(value, str) and AMBIGUOUS.fullmatch(text):
+        raise _Unknown(f"{text!r} may be in thousands: write {text.replace('.', '')} or {text}0")
+    if found := _NUMBER.fullmatch(text):
+        return Decimal(found[1] + re.sub("[, ]", "", found[2]))
+    raise _Unknown(f"{text[:40]!r} is no number like 1200.5, and no date like 2025-03-01")
 
 
 def _truth(value: object) -> bool:
@@ -51,9 +67,10 @@ def _truth(value: object) -> bool:
 
 def _rank(value: object) -> Decimal:
     """A date counts in days, so that two can be compared or subtracted."""
-    if re.match(r"\d{4}-\d\d-\d\d(?:$|[T ])", str(value)):
-        with suppress(ValueError):
-            return Decimal(date.fromisoformat(str(value)[:10]).toordinal())
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        for form in _DATES:
+            with suppress(ValueError):
+                return Decimal(datetime.strptime(re.sub(r"[T ]\d\d?:.*", "", value.strip()), form).toordinal())
     return _number(value)
 
 
@@ -148,7 +165,7 @@ class Facts(SimpleEval):
             holds, doubt = False, str(error)
         else:
             doubt = ""
-        doubt = f"missing: {missing}" if missing else doubt
+        doubt = f"{MISSING}: {missing}" if missing and doubt in ("", *names) else doubt
         return Verdict(None, doubt) if doubt and not holds else Verdict(holds)
 
     def _value(self, node: ast.Name) -> Any:

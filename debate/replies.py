@@ -165,7 +165,7 @@ def reply_lines(reply: Json) -> Iterator[tuple[str, str]]:
     for field, value in reply.items():
         if isinstance(value, dict) and all(isinstance(item, dict) for item in value.values()):
             value = [{name: item} for name, item in value.items()]
-        yield from ((field, words(item)) for item in (value if isinstance(value, list) else [value]))
+        yield from ((field, words(item)) for item in (value or [NOTHING] if isinstance(value, list) else [value]))
 
 
 def value_start(text: str, field: str) -> int | None:

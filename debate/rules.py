@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 
 from .answers import choice_by_text
 from .cases import Case
-from .conditions import Condition, Facts, field_names
+from .conditions import MISSING, Condition, Facts, field_names
 from .records import Record
 from .replies import Text
 from .words import content_words
@@ -41,6 +41,11 @@ class Applied(Record):
     doubt: str = ""
     choice: str | None = None
     """The case's choice that the rule's action or conclusion names."""
+
+    @property
+    def unreadable(self) -> bool:
+        """Whether it is unknown for a value that is there, and cannot be tested."""
+        return bool(self.doubt) and not self.doubt.startswith(MISSING)
 
 
 def apply_rules(rules: Sequence[Rule], case: Case) -> list[Applied]:

@@ -40,21 +40,22 @@ def check_rules(project: Project, path: Path | None) -> RuleCheck:
         for rule in rules
         for name in sorted(rule.fields - present if cases else ())
     ]
-    about: dict[str, str] = {}
+    about, unreadable = dict[str, str](), dict[str, str]()
     for case, found in applied:
         fired = [each for each in found if each.state == "fired"]
         if len({each.choice for each in fired if each.choice}) > 1:
             ids = " and ".join(each.rule.id for each in fired if each.choice)
             about.setdefault(f"rules {ids} give different answers, so a person will decide", case.id)
         for each in found:
-            if each.doubt and not each.doubt.startswith("missing"):
-                about.setdefault(f"rule {each.rule.id} is unknown, since {each.doubt}", case.id)
+            if each.unreadable:
+                unreadable.setdefault(each.rule.id, f"is unknown on case {case.id}, since {each.doubt}")
             elif (
                 each in fired and case.choices and not each.choice and each.rule.action.casefold() not in ("", ESCALATE)
             ):
                 about.setdefault(
                     f"rule {each.rule.id}: its action is none of the choices, so it fixes no answer", case.id
                 )
+    warnings += [f"rule {name} {said}" for name, said in unreadable.items()]
     warnings += [f"{said} (as in case {case_id})" for said, case_id in about.items()]
     found = [RuleCount(rule.id, rule.name, counts[rule.id, "fired"], counts[rule.id, "unknown"]) for rule in rules]
     return RuleCheck(path, len(cases), found, warnings)

@@ -8,6 +8,8 @@ from pathlib import Path
 from moot.cli import app
 from moot.debate.protocols import NAMES, load_protocol
 from moot.workspace import settings
+from moot.workspace.project import Project
+from moot.workspace.rule_files import read_rules
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("cli", "configs", "data_gen", "debate", "eval", "inference", "pipeline", "training", "web", "workspace")
@@ -39,3 +41,12 @@ def test_the_docs_name_every_command_and_config_key():
     sections = [value for value in vars(settings).values() if hasattr(value, "model_fields")]
     sections += [type(load_protocol(name).options) for name in NAMES]
     assert [key for section in sections for key in section.model_fields if key not in words] == []
+
+
+def test_every_yaml_example_in_the_docs_is_a_valid_config_or_rules_file(tmp_path):
+    docs = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    examples, path = re.findall(r"```yaml\n(.*?)```", docs, re.S), tmp_path / "example.yaml"
+    for example in examples:
+        path.write_text(example)
+        assert read_rules(path) if example.startswith("rules:") else Project(path).protocol.roles
+    assert len(examples) >= 6

@@ -80,7 +80,8 @@ def test_pooling_cannot_overrule_a_rule():
     ("rules", "confidence", "flag"),
     [([], 0.69, "confidence is 0.69, under 0.7"), ([DENY], 1, "needs evidence of 'claims limit'"),
      ([DENY | {"evidence": []}, DENY | {"action": "Pay", "evidence": []}], 1, "rules conflict"),
-     ([{"conditions": "amount > 1", "action": "Escalate"}], 1, "rule R1 asks for one")],
+     ([{"conditions": "question > 1"}], 1, "rule R1 could not be tested"),
+     ([{"conditions": "amount > 1", "action": "Escalate"}], 1, "rule R1 requires it")],
 )  # fmt: skip
 def test_what_sends_a_case_to_a_person(rules, confidence, flag):
     transcript, _ = panel(replies(confidence=confidence), rules=rules)

@@ -79,3 +79,12 @@ def test_fields_are_shown_once_and_make_another_case():
     again = Case.of(CASE.question, CASE.choices, CASE.context, CASE.fields)
     assert (again, CASE.context.count("patient.alt: 120")) == (CASE, 1)
     assert Case.of("Pay?", fields={"amount": 1}).likeness != Case.of("Pay?", fields={"amount": 2}).likeness
+
+
+@pytest.mark.parametrize(
+    ("value", "limit", "holds"),
+    [("48.000", "100", None), (48.125, "100", False), ("48 000", "100", True), ("0.125", "100", False),
+     ("2025/3/2", "'2025-03-01'", True), ("2 Mar 2025", "'2025-03-01'", True), ("02/03/2025", "'2025-03-01'", None)],
+)  # fmt: skip
+def test_a_number_or_date_that_could_be_read_two_ways_is_never_guessed(value, limit, holds):
+    assert Facts(Case.of("?", fields={"a": value})).test(f"a > {limit}").holds is holds

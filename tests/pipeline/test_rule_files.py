@@ -19,7 +19,7 @@ def test_the_check_counts_where_each_rule_fires_from_the_columns_that_it_names(m
     configure(cases="cases.csv", protocol="panel", debate={"rules": "rules.yaml"})
     found = moot("rules", "check", "--json").json
     assert [(rule["id"], rule["fired"], rule["unknown"]) for rule in found["rules"]] == [("1.10", 1, 2), ("typo", 0, 4)]
-    assert ["'patient.atl'" in found["warnings"][0], "'high' is no plain number" in found["warnings"][1]] == [True] * 2
+    assert ["'patient.atl'" in found["warnings"][0], "'high' is no number" in found["warnings"][1]] == [True] * 2
     assert moot("cases", "--json").lines[0]["context"] == "patient.alt: 120"
 
 

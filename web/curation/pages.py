@@ -34,12 +34,14 @@ def difference(old: str, new: str) -> list[tuple[str, str]]:
 
 
 def changes(turns: Sequence[Curated], place: int) -> dict[str, list[tuple[str, str]]]:
-    """What a turn changed in the fields that an earlier turn also wrote, if it was shown them."""
-    seen = write_reply(turns[place].turn.inputs)
-    earlier = {name: value for curated in turns[:place] for name, value in curated.turn.reply.items()}
-    pairs = ((name, earlier.get(name), value) for name, value in turns[place].reply.items())
-    changed = ((name, old, new) for name, old, new in pairs if isinstance(old, str) and old != new)
-    return {name: difference(old, str(new)) for name, old, new in changed if write_reply(old)[1:-1] in seen}
+    """What a turn changed in each field that it was shown from just one role."""
+    seen, changed = write_reply(turns[place].turn.inputs), {}
+    for name, new in turns[place].reply.items():
+        written = ((curated.turn.role, curated.turn.reply.get(name)) for curated in turns[:place])
+        shown = {role: old for role, old in written if isinstance(old, str) and write_reply(old)[1:-1] in seen}
+        if len(shown) == 1 and (old := shown.popitem()[1]) != new:
+            changed[name] = difference(old, str(new))
+    return changed
 
 
 _templates = jinja2.Environment(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...debate.cases import Case, Split, flat_fields
+from ...debate.cases import Case, Exact, Split, flat_fields
 from ...debate.errors import MootError
 from ...debate.records import digest
 from ..settings import Columns, HubSource
@@ -165,13 +165,13 @@ def _fields(cells: dict[str, Any]) -> dict[str, Any]:
     for column, value in cells.items():
         if isinstance(value, str) and value.lstrip().startswith("{"):
             try:
-                value = json.loads(value, parse_float=str)
+                value = json.loads(value, parse_float=Exact)
             except (ValueError, RecursionError):
                 raise BadRow(f"'{column}' is not valid JSON; correct it, or give each field its own column") from None
         if plain(column) == "fields" and isinstance(value, dict):
             fields |= value
         else:
-            fields[column] = value if isinstance(value, dict | list) else cell_text(value)
+            fields[column] = value if isinstance(value, dict | list | float | Exact) else cell_text(value)
     return fields
 
 

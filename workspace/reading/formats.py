@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from ...debate.cases import Exact
 from ...debate.errors import MootError
 from ..files import check_size, decode, read_bytes
 from ..settings import HubSource
@@ -18,7 +19,7 @@ from .workbooks import workbook_rows
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 # Numbers stay as written: 1.50 is not 1.5, and a long id is not rounded.
-_JSON = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=lambda _: None, strict=False)
+_JSON = json.JSONDecoder(parse_float=Exact, parse_int=str, parse_constant=lambda _: None, strict=False)
 _OPENS_OBJECT = re.compile(r"^\{\s*\"", re.M)
 
 

@@ -27,6 +27,7 @@ def outcome_of(arbiter: Turn, rules: Sequence[Applied], passages: Sequence[Passa
     remarks += [f"Rule {each.rule.id} ({each.rule.name}) fired: {each.rule.conclusion}" for each in fired]
     remarks += [f"Rule {each.rule.id} ({each.rule.name}) is unknown; {each.doubt}." for each in rules if each.doubt]
     flags = list(_rule_flags(fired, passages))
+    flags += [f"rule {each.rule.id} could not be tested" for each in rules if each.unreadable]
     if ruling["confidence"] < least:
         flags.append(f"the arbiter's confidence is {ruling['confidence']:g}, under {least:g}")
     return conclude(
@@ -45,7 +46,7 @@ def _rule_flags(fired: Sequence[Applied], passages: Sequence[Passage]) -> Iterat
         yield "rules conflict: " + ", ".join(f"{each.rule.id} gives '{each.choice}'" for each in fired if each.choice)
     for rule in (each.rule for each in fired):
         if rule.action.strip().casefold() == ESCALATE:
-            yield f"rule {rule.id} asks for one"
+            yield f"rule {rule.id} requires it"
         for words in rule.evidence:
             if not any(shows(passage.with_origin, words) for passage in passages):
                 yield f"rule {rule.id} needs evidence of '{words}', and none was found"
