@@ -31,7 +31,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     grid = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         grid.add_row(*(Text("-" if cell is None else printable(str(cell))) for cell in row))
-    console.print(grid, width=None if console.is_terminal else 200, crop=False)
+    (console if console.is_terminal else Console(width=200)).print(grid)
 
 
 def show_case(case: Case) -> None:
