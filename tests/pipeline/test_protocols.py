@@ -38,7 +38,9 @@ def served(base):
         engine.step([writer := engine.writer(call, None)])
         while not writer.done:
             engine.step([])
-        return writer.text
+        reply = json.loads(writer.text)
+        # An opponent must dispute something, or the fact checker would never speak.
+        return json.dumps(reply | {"disputed": ["What sums are."], "severity": "major"} if "attack" in reply else reply)
 
     return script
 
@@ -74,9 +76,10 @@ def test_a_tiny_real_model_goes_from_generate_to_eval_and_into_a_package(moot, c
     assert moot("generate", "--json").json["complete"] == 12
     for review in reviews(project, "train"):
         decide(project, review.case, review.turns, "approve")
-        # A random model's verdicts are never upheld, so only an edit makes them targets.
-        critics = [curated for curated in review.turns if "critique" in curated.reply]
-        decide(project, review.case, critics, "edit", replies=[c.reply | {"critique": "Sound."} for c in critics])
+        # A random model's verdicts and claims may never be upheld, and an edit makes them targets all the same.
+        for field in ("critique", "weakness"):
+            turns = [curated for curated in review.turns if field in curated.reply]
+            decide(project, review.case, turns, "edit", replies=[c.reply | {field: "Sound."} for c in turns])
     for command in ("export", "train"):
         assert (result := moot(command)).code == 0, result.err
     shown = {request["messages"][1]["content"] for request in stub.requests}
