@@ -60,6 +60,12 @@ def apply_rules(rules: Sequence[Rule], case: Case) -> list[Applied]:
     return applied
 
 
+def conflicting(fired: Sequence[Applied]) -> list[Applied]:
+    """The rules that name a choice, if they do not all name the same one."""
+    choosing = [each for each in fired if each.choice]
+    return choosing if len({each.choice for each in choosing}) > 1 else []
+
+
 def shows(text: str, evidence: str) -> bool:
     """Whether a passage's text holds every word of a rule's required evidence."""
     return set(content_words(evidence)) <= set(content_words(text))

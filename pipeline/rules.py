@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..debate.errors import MootError
-from ..debate.rules import ESCALATE, apply_rules
+from ..debate.rules import ESCALATE, apply_rules, conflicting
 from ..workspace.intake import take_in
 from ..workspace.project import Project
 from ..workspace.rule_files import read_rules
@@ -43,8 +43,8 @@ def check_rules(project: Project, path: Path | None) -> RuleCheck:
     about, unreadable = dict[str, str](), dict[str, str]()
     for case, found in applied:
         fired = [each for each in found if each.state == "fired"]
-        if len({each.choice for each in fired if each.choice}) > 1:
-            ids = " and ".join(each.rule.id for each in fired if each.choice)
+        if at_odds := conflicting(fired):
+            ids = " and ".join(each.rule.id for each in at_odds)
             about.setdefault(f"rules {ids} give different answers, so a person will decide", case.id)
         for each in found:
             if each.unreadable:

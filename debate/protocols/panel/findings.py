@@ -7,7 +7,7 @@ from ...lessons import Check, consistency
 from ...library import Passage
 from ...protocol import conclude
 from ...replies import NOTHING, Json
-from ...rules import ESCALATE, Applied, shows
+from ...rules import ESCALATE, Applied, conflicting, shows
 from ...transcripts import Link, Outcome, Turn
 from .replies import GROUNDS
 
@@ -42,8 +42,8 @@ def outcome_of(arbiter: Turn, rules: Sequence[Applied], passages: Sequence[Passa
 
 
 def _rule_flags(fired: Sequence[Applied], passages: Sequence[Passage]) -> Iterator[str]:
-    if len({each.choice for each in fired if each.choice}) > 1:
-        yield "rules conflict: " + ", ".join(f"{each.rule.id} gives '{each.choice}'" for each in fired if each.choice)
+    if at_odds := conflicting(fired):
+        yield "rules conflict: " + ", ".join(f"{each.rule.id} gives '{each.choice}'" for each in at_odds)
     for rule in (each.rule for each in fired):
         if rule.action.strip().casefold() == ESCALATE:
             yield f"rule {rule.id} requires it"
