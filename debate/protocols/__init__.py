@@ -35,6 +35,8 @@ def load_protocol(name: str, options: Mapping[str, object] | None = None, root: 
     for key, path in paths.items():
         if not path.exists():
             raise MootError(f"debate.{key}: there is no file or folder {path}; check the path")
+        if key == "prompts" and not path.is_dir():
+            raise MootError(f"debate.prompts: {path} is a file; name the folder that holds your templates")
     settings = settings.model_copy(update=paths)
     return _checked(replace(found, options=settings) if isinstance(found, Protocol) else found(settings), name)
 

@@ -15,6 +15,7 @@ CONFIG = "cases: cases.jsonl\nteacher:\n  model: gpt-4o-mini\n"
      (CONFIG + "  api_key_env: sk-abc123", "status", ["never the key itself"]),
      (CONFIG + "debate: {rules: cases.jsonl}", "status", ["debate.rules", "never read", "panel"]),
      (CONFIG + "protocol: panel\ndebate: {documents: docs}", "status", ["debate.documents", "no file or folder"]),
+     (CONFIG + "debate: {prompts: moot.yaml}", "status", ["debate.prompts", "is a file"]),
      (CONFIG + "debate: {solvers: 3}", "status", ["debate.decide"]),
      (CONFIG + "  routes: [{model: big}]", "status", ["teacher.routes", "when"]),
      (CONFIG + "answering: {safety: {a: '('}}", "status", ["answering.safety", "regular expression"]),
